@@ -1,0 +1,97 @@
+"""The one entry point of every attack. It checks, isolates and rounds, so an attack is only its idea."""
+
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import ExitStack
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from aca_lightning.attacks.goal import Goal, Objective
+from aca_lightning.attacks.surrogate import Models, Surrogate
+from aca_lightning.isolation import evaluating, private_randomness
+from aca_lightning.pixels import checked_pixels, per_image, quantize
+from aca_lightning.randomness import Draws
+from aca_lightning.settings import Settings
+
+
+@dataclass(kw_only=True, eq=False)
+class Attack(Settings, ABC):
+    """Subclasses are dataclasses of their settings, and implement `perturb`.
+
+    Args:
+        seed: With an image's pixels and the epoch, it fixes that image's random draws.
+        allow_zero_gradient: Carry on against a model whose gradient is zero everywhere, to study masking.
+    """
+
+    seed: int = 0
+    allow_zero_gradient: bool = False
+
+    def __call__(
+        self,
+        model: Models,
+        images: Tensor,
+        labels: Any,
+        *,
+        targets: Any = None,
+        objective: Objective | None = None,
+        epoch: int = 0,
+    ) -> Tensor:
+        """Adversarial images on the 8-bit grid, with the shape, dtype and device of `images`.
+
+        Args:
+            model: Maps [0, 1] NCHW images to logits. A list is an ensemble. It is left as it was.
+            images: (N, 3 or 1, H, W) in [0, 1].
+            labels: (N,) class indices.
+            targets: (N,) classes to aim for; without them any wrong class will do.
+            objective: Replaces the loss of a gradient attack: logits -> (N,) values to raise.
+            epoch: Selects fresh random draws for the same images.
+        """
+        with torch.inference_mode(False), torch.enable_grad(), ExitStack() as scope:
+            sources = checked_pixels(images).detach().to(torch.promote_types(images.dtype, torch.float32))
+            if not len(sources):
+                return images.detach().clone()
+            goal, surrogate = Goal(sources, labels, targets, objective), Surrogate(model, images.device)
+            scope.enter_context(private_randomness(images.device))
+            scope.enter_context(torch.autocast(images.device.type, enabled=False))
+            for member in surrogate.models:
+                scope.enter_context(evaluating(member))
+            result = self.perturb(surrogate, sources, goal, Draws(sources, self.seed, epoch)).detach()
+            if not self.allow_zero_gradient:
+                surrogate.require_gradient()
+            finite = result.isfinite().flatten(1).all(1)
+            if not finite.all():
+                warnings.warn("The attack gave NaN for some images; they stay unchanged.", stacklevel=2)
+            return quantize(result.where(per_image(finite), sources)).to(images.dtype)
+
+    @abstractmethod
+    def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
+        """Attack checked float32 (or float64) images. Take all randomness from `draws`."""
+
+    def prepare(self) -> None:
+        """Load any weights now, so that a wrong name fails before long work."""
+
+    def arithmetic(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
+        """The precision of the attack's own networks on such images."""
+        return torch.promote_types(dtype, torch.float32)
+
+
+@dataclass(eq=False)
+class FunctionAttack(Attack):
+    """Gives any `function(model, images, labels, targets=)` the checks and isolation of an `Attack`."""
+
+    function: Callable[..., Tensor]
+
+    def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
+        with torch.no_grad():
+            goal.check(surrogate(images[:1]))
+        targets = {} if goal.targets is None else {"targets": goal.targets}
+        result = self.function(surrogate, images.clone(), goal.labels, **targets)
+        self._require(
+            isinstance(result, Tensor) and result.shape == images.shape,
+            "the function must return one tensor with the shape of its images",
+        )
+        return result.to(images)

@@ -1,0 +1,74 @@
+"""From a latent perturbation to an image of the source's size."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from aca_lightning.manifolds.chain import Chain
+from aca_lightning.metrics.fidelity import Limits, local_mean
+from aca_lightning.pixels import resize, with_channels
+
+
+def soft_boundary(x: Tensor) -> Tensor:
+    """Differentiable boundary processing: the paper's equation 11, with its upper branch corrected."""
+    below, above = torch.tanh(1000 * x) / 10000, (torch.tanh(1000 * (x - 1)) + 10000) / 10001
+    return torch.where(x < 0, below, torch.where(x > 1, above, x))
+
+
+def texture_weights(images: Tensor, flat: float) -> Tensor:
+    """(N, 1, H, W): near 1 where each image is busy and hides an edit, down to `flat` where it is plain."""
+    scale = min(1.0, 224 / max(images.shape[-2:]))
+    small = resize(images, [max(1, round(side * scale)) for side in images.shape[-2:]])
+    detail = (small - local_mean(small)).square().mean(1, keepdim=True)
+    contrast = local_mean(detail.clamp(min=1e-12).sqrt(), 2.0)
+    busy = contrast / (contrast + KNEE * contrast.mean((1, 2, 3), keepdim=True))
+    return resize(flat + (1 - flat) * busy, images.shape)
+
+
+KNEE = 1.0
+
+
+@dataclass
+class Renderer:
+    """Decodes a chain's output. Like an anchored chain, it must first be called with a zero perturbation.
+
+    Args:
+        transfer: Add the decoded change to the source, rather than return the decoded image.
+        exact: Differentiate through the chain, rather than skip it.
+        boundary: Apply `soft_boundary`.
+        weights: Multiply the transferred change by these.
+        limits: Shrink the change until it is inside this floor.
+    """
+
+    chain: Chain
+    sources: Tensor
+    transfer: bool
+    exact: bool
+    boundary: bool
+    weights: Tensor | None
+    limits: Limits | None
+    _unperturbed: Tensor | None = None
+
+    def __call__(self, delta: Tensor) -> tuple[Tensor, Tensor]:
+        """The images, and the latent at which their gradient is taken."""
+        if self.exact:
+            handle = delta.detach().requires_grad_()
+            latents = self.chain(handle)
+        else:  # The skip gradient: the chain's Jacobian is taken as a constant, which the sign removes.
+            with torch.no_grad():
+                latents = self.chain(delta)
+            handle = latents.requires_grad_()
+        images = with_channels(self.chain.manifold.decode(latents), self.sources.shape[1])
+        if self.transfer:
+            if self._unperturbed is None:
+                self._unperturbed = images.detach()
+            edits = resize(images - self._unperturbed, self.sources.shape, "bicubic")
+            images = self.sources + (edits if self.weights is None else self.weights * edits)
+        else:
+            images = resize(images, self.sources.shape)
+        if self.boundary:
+            images = soft_boundary(images)
+        if self.limits is not None:
+            images = self.sources + self.limits.largest_scale(images - self.sources) * (images - self.sources)
+        return images, handle

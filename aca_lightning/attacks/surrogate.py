@@ -1,0 +1,127 @@
+"""The model, or ensemble of models, that an attack may query."""
+
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from aca_lightning.attacks.goal import Goal, Loss
+from aca_lightning.errors import InputError
+from aca_lightning.isolation import CloneInferenceTensors, evaluating
+from aca_lightning.models.classifier import input_dtype, logits_of
+from aca_lightning.pixels import as_size, resize
+
+Model = Callable[[Tensor], Any]
+Models = Model | Sequence[Model]
+
+_PIXELS_PER_PASS = 2**20
+_NO_GRADIENT = (
+    "The model gives no gradient with respect to its input: {cause}. Remove torch.no_grad(), .detach() and "
+    "NumPy calls from its forward, use use_reentrant=False in activation checkpointing, attack a rounding or "
+    "random defence adaptively, or attack a differentiable surrogate instead."
+)
+
+
+class _Function(nn.Module):
+    def __init__(self, function: Model) -> None:
+        super().__init__()
+        self.function = function
+
+    def forward(self, images: Tensor) -> Any:
+        with evaluating(self.function):
+            return self.function(images)
+
+
+def members(models: Models) -> list[nn.Module]:
+    """One model or an ensemble, as a list of modules."""
+    found = list(models) if isinstance(models, Sequence | nn.ModuleList) else [models]
+    if not found or not all(map(callable, found)):
+        raise InputError(
+            "The model must be a module, a function from images to logits, or a list of those. To load one "
+            "by name, call load_classifier."
+        )
+    return [model if isinstance(model, nn.Module) else _Function(model) for model in found]
+
+
+class Surrogate(nn.Module):
+    """Calls each model in its own dtype, under the autocast state that the attack's caller had."""
+
+    def __init__(self, models: Models, device: torch.device) -> None:
+        super().__init__()
+        self.models = members(models)  # A plain list: the attack must not own or move the models.
+        self._autocast = torch.is_autocast_enabled(device.type), torch.get_autocast_dtype(device.type)
+        self._clones = False
+        self._moved: Tensor | None = None
+
+    def _call(self, model: Model, images: Tensor) -> Tensor:
+        enabled, dtype = self._autocast
+        try:
+            with (
+                torch.autocast(images.device.type, dtype, enabled=enabled, cache_enabled=False),
+                CloneInferenceTensors() if self._clones else nullcontext(),
+            ):
+                # A copy, in case the model normalises its input in place.
+                return logits_of(model(images.to(input_dtype(model, images.dtype), copy=True)))
+        except RuntimeError as error:
+            if "requires grad" in str(error):
+                raise InputError(_NO_GRADIENT.format(cause=f"it raised {str(error)!r}")) from error
+            if "inference tensor" not in str(error).lower():
+                raise
+            if self._clones:
+                raise InputError(
+                    "The model holds tensors made under torch.inference_mode(), which gradients cannot "
+                    "pass. Load a fresh copy of it outside inference mode."
+                ) from error
+        self._clones = True
+        return self._call(model, images)
+
+    def forward(self, images: Tensor) -> Tensor:
+        """The mean logits of the models."""
+        return torch.stack([self._call(model, images) for model in self.models]).mean(0)
+
+    def shrink(self, images: Tensor) -> Tensor:
+        """Large images at the size that all the models read anyway, so that views of them are cheap."""
+        sizes = {as_size(getattr(model, "input_size", None) or images.shape) for model in self.models}
+        height, width = next(iter(sizes))
+        shrinks = len(sizes) == 1 and images[0, 0].numel() > 2 * height * width
+        return resize(images, (height, width)) if shrinks else images
+
+    @torch.no_grad()
+    def fooled(self, images: Tensor, goal: Goal) -> Tensor:
+        """Which images reach the goal on every model."""
+        return torch.stack([goal.reached(self._call(model, images)) for model in self.models]).all(0)
+
+    def gradient(self, views: Sequence[Tensor], goal: Goal, loss: Loss) -> list[Tensor]:
+        """For each view of the batch, the gradient of its loss, averaged over the models.
+
+        Views share a pass while they fit its pixel budget. Losses are summed over images, so an image's
+        gradient does not depend on its batch.
+        """
+        per_pass = max(1, _PIXELS_PER_PASS // views[0][:, 0].numel())
+        gradients: list[Tensor] = []
+        for first in range(0, len(views), per_pass):
+            group = torch.cat([view.detach() for view in views[first : first + per_pass]]).requires_grad_()
+            parts = [self._gradient(model, group, goal, loss) for model in self.models]
+            gradients += torch.stack(parts).mean(0).split(len(views[0]))
+        return gradients
+
+    def _gradient(self, model: Model, images: Tensor, goal: Goal, loss: Loss) -> Tensor:
+        logits = self._call(model, images)
+        total = torch.stack([goal.loss(view, loss).sum() for view in logits.split(len(goal.labels))]).sum()
+        try:
+            (gradient,) = torch.autograd.grad(total, images)
+        except RuntimeError as error:
+            if not any(sign in str(error) for sign in ("require grad", "used in the graph", "reentrant")):
+                raise
+            raise InputError(_NO_GRADIENT.format(cause="its output is cut off from its input")) from error
+        gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
+        self._moved = gradient.any() if self._moved is None else self._moved | gradient.any()
+        return gradient
+
+    def require_gradient(self) -> None:
+        """Raise if every gradient so far was zero or NaN: the model would only look robust."""
+        if self._moved is not None and not self._moved:
+            cause = "it was zero or NaN everywhere (allow_zero_gradient=True accepts that)"
+            raise InputError(_NO_GRADIENT.format(cause=cause))

@@ -1,0 +1,1 @@
+"""What we measure: fidelity to the source, outcomes, and the figures drawn from them."""

@@ -1,0 +1,1 @@
+"""LightningModules: transfer evaluation, defence benchmark and training."""

@@ -1,0 +1,57 @@
+"""Defence benchmarking: transfer evaluation with each victim also behind each defence."""
+
+from typing import Any
+
+from aca_lightning.defenses import as_defense, create_defense
+from aca_lightning.errors import InputError
+from aca_lightning.modules.transfer import TransferEvaluation
+from aca_lightning.modules.trials import NO_DEFENSE, Trial
+from aca_lightning.names import by_label
+
+
+class DefenseBenchmark(TransferEvaluation):
+    """Scores every result on every victim, undefended and behind each defence.
+
+    Args:
+        defenses: Names, `Defense` objects or functions of images, in a list or a mapping from labels.
+        adaptive: Also run each attack on each defended victim itself, with BPDA and EOT.
+        eot_samples: Random runs of a defence per adaptive gradient. Default: each defence's own.
+        settings: Those of `TransferEvaluation`.
+    """
+
+    def __init__(
+        self,
+        data: Any = None,
+        *,
+        defenses: Any,
+        adaptive: bool = False,
+        eot_samples: int | None = None,
+        **settings: Any,
+    ) -> None:
+        built = by_label("defence", defenses, create_defense, seed=settings.get("seed", 0))
+        if any(label == NO_DEFENSE for label in built):
+            raise InputError(f"{NO_DEFENSE!r} stands for the undefended victim, which is always scored.")
+        super().__init__(data, **settings)
+        self.defenses = {label: as_defense(defense) for label, defense in built.items()}
+        self.adaptive, self.eot_samples = adaptive, eot_samples
+        self.config |= {"defenses": list(self.defenses), "adaptive": adaptive, "eot_samples": eot_samples}
+        for defense in self.defenses.values():
+            defense.check(self.images[0][0][None])
+        if adaptive and not self.attacks:
+            raise InputError("An adaptive run needs an attack; saved images cannot adapt. Add --attacks.")
+        for label, attack in self.attacks.items() if adaptive else ():
+            for victim, model in self.lineup.victims.items():
+                aims = {k: d(model).adaptive(eot_samples if d.eot_samples > 1 else 1) for k, d in self.defenses.items()}
+                known = [self.lineup.digests[victim]]
+                self.trials += [
+                    Trial(f"{label} (adaptive)", victim, attack, [aim], known, judge=(victim, name))
+                    for name, aim in {NO_DEFENSE: model, **aims}.items()
+                ]
+
+    def notes(self) -> list[str]:
+        if self.adaptive or not self.defenses:
+            return super().notes()
+        return [
+            *super().notes(),
+            "The attacks did not know the defences. An attacker who does (--adaptive) may do much better.",
+        ]

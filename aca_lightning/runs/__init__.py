@@ -1,0 +1,1 @@
+"""Run folders: what an evaluation stores, and how it is read back."""

@@ -1,0 +1,61 @@
+"""What attacks and defences share as dataclasses of settings: checking them, and writing them down."""
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, fields, is_dataclass
+from hashlib import sha256
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from torch import Tensor, nn
+
+from aca_lightning.errors import InputError
+from aca_lightning.models.classifier import update_with_weights
+
+
+@dataclass(kw_only=True, eq=False)
+class Settings:
+    def __post_init__(self) -> None:
+        for setting in fields(self):
+            if get_origin(setting.type) is Literal:
+                choices = get_args(setting.type)
+                self._require(getattr(self, setting.name) in choices, f"{setting.name} must be one of {choices}")
+
+    def _require(self, condition: bool, rule: str) -> None:
+        if not condition:
+            raise InputError(f"{type(self).__name__}: {rule}.")
+
+    def describe(self) -> dict[str, Any]:
+        """Everything that decides the results, as plain data. Two runs may be one only if this agrees."""
+        return _described_fields(self)
+
+
+def _described_fields(value: Any) -> dict[str, Any]:
+    described = {f.name: describe(getattr(value, f.name)) for f in fields(value) if f.compare}
+    return {"type": type(value).__name__, **described}
+
+
+def describe(value: Any) -> Any:
+    """`value` as plain data. Models become a digest of their weights and preprocessing, functions a name."""
+    if value is None or isinstance(value, bool | int | float | str):
+        return value
+    if isinstance(value, Settings):
+        return value.describe()
+    if is_dataclass(value):
+        return _described_fields(value)
+    if isinstance(value, Mapping):
+        return {str(key): describe(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [describe(item) for item in value]
+    if isinstance(value, Tensor):
+        return value.flatten().tolist()
+    if isinstance(value, Path):
+        return str(value)
+    if isinstance(value, nn.Module):
+        known = ("input_size", "input_mean", "input_std", "interpolation", "function", "defense")
+        extras = {name: describe(getattr(value, name, None)) for name in known}
+        digest = sha256(json.dumps(extras).encode())
+        update_with_weights(digest, value)
+        return digest.hexdigest()
+    named = value if hasattr(value, "__qualname__") else type(value)
+    return f"{named.__qualname__}{describe(getattr(value, 'keywords', '')) or ''}"

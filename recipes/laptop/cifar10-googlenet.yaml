@@ -1,0 +1,9 @@
+# aca finetune: writes the weights of checkpoints/cifar10-googlenet.
+model: cifar/googlenet
+data: uoft-cs/cifar10
+split: train
+out: runs/cifar10-googlenet
+seed: 0
+trainer:
+  max_epochs: 10
+  precision: bf16-mixed
