@@ -73,14 +73,14 @@ def _literal(node: ast.expr) -> Any:
 
 
 def _split_label(text: str) -> tuple[str, str]:
-    match = re.fullmatch(r"([^=(/\\]+)=(.+)", text, re.DOTALL)
+    match = re.fullmatch(r"([^=(/\\@]+)=(.+)", text, re.DOTALL)
     return (match[1].strip(), match[2].strip()) if match and not os.path.exists(text) else (text, text)  # noqa: PTH110
 
 
 def parse_spec(text: str) -> Spec:
     """Settings are Python literals or fractions. Nothing in them is executed."""
     label, rest = _split_label(text)
-    match = re.fullmatch(r"([^(]+)\((\s*(?:\w+\s*=.*)?)\)", rest.strip(), re.DOTALL)
+    match = re.fullmatch(r"(.+?)\((\s*(?:\w+\s*=.*)?)\)", rest.strip(), re.DOTALL)
     if match is None:
         return Spec(label, rest, {})
     name, arguments = match.groups()

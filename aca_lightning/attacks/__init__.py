@@ -25,6 +25,7 @@ AttackLike = Attack | str | Callable[..., Any]
 
 _ATTACKS: dict[str, Callable[..., Attack]] = {
     "aca": ACA,
+    "aca-fast": ACA.fast,
     "aca-paper": ACA.paper,
     "fgsm": FGSM,
     "mifgsm": MIFGSM,

@@ -16,7 +16,7 @@ from aca_lightning.attacks.prompts import write_prompts
 from aca_lightning.attacks.rendering import Renderer, texture_weights
 from aca_lightning.attacks.steps import accumulate, ascend
 from aca_lightning.attacks.surrogate import Model, Surrogate
-from aca_lightning.attacks.views import random_view
+from aca_lightning.attacks.views import views_of
 from aca_lightning.manifolds import Manifold, fastest_dtype, load_manifold
 from aca_lightning.manifolds.captions import BLIP2, Captioner
 from aca_lightning.manifolds.chain import Mapping
@@ -46,6 +46,7 @@ _PAPER: dict[str, Any] = {
     "flat_weight": 1.0,
     "floor": None,
 }
+_FAST: dict[str, Any] = {"manifold": "distilled", "views": 6, "keep": "last"}
 
 
 @dataclass(kw_only=True, eq=False)
@@ -55,7 +56,7 @@ class ACA(Attack):
     Args:
         manifold: A Hub id, a diffusers folder or pipeline, or a `Manifold`.
         working_size: The side at which the manifold runs. Default: its native size; a short chain on a pixel
-            model follows larger images up to twice that.
+            model follows larger images up to three times that.
         precision: Of the manifold's networks. "auto" is bfloat16 where the hardware is fast at it.
             float64 images always run in float64.
         steps: DDIM steps (T). 0 leaves the denoiser out.
@@ -70,9 +71,10 @@ class ACA(Attack):
         class_names: For "{class}". Default: the model's own.
         cache: A folder that keeps captions and DDIM inversions.
         gradient: "exact" back-propagates through the chain; "skip" only through the decoder.
-        iterations: Attack steps (N_a).
-        step_size: Of each signed step on the latent (eta).
-        radius: The L-infinity bound on the latent's change (kappa).
+        iterations: Attack steps (N_a). Default: 4, or 16 toward targets.
+        step_size: Of each signed step on the latent (eta). Default: all steps just cross the ball.
+        radius: The L-infinity bound on the latent's change (kappa). Default: 0.7 of the latents' spread,
+            which is 0.35 on a pixel model and 0.7 on Stable Diffusion.
         momentum: The decay of the accumulated gradient (mu). 0 switches it off.
         boundary: Differentiable boundary processing. Without it, pixels are clipped only at the end.
         loss: "margin" or "cross_entropy".
@@ -102,17 +104,17 @@ class ACA(Attack):
     cache: str | Path | None = field(default=None, compare=False)
 
     gradient: Literal["exact", "skip"] = "exact"
-    iterations: int = 10
-    step_size: float = 0.05
-    radius: float = 0.2
-    momentum: float = 1.0
+    iterations: int | None = None
+    step_size: float | None = None
+    radius: float | None = None
+    momentum: float = 0.5
     boundary: bool = True
     loss: Loss = "margin"
     distance_weight: float = 0.0
     distance: Literal["l2", "mse"] = "l2"
     surrogate_std: Statistic | None = None
-    views: int = 4
-    flat_weight: float = 1.0
+    views: int = 8
+    flat_weight: float = 0.05
     keep: Literal["fooling", "last"] = "fooling"
     floor: Floor | None = field(default_factory=Floor)
 
@@ -120,6 +122,11 @@ class ACA(Attack):
     def paper(cls, **settings: Any) -> Self:
         """Algorithm 1 as released: Stable Diffusion 1.4, BLIP-2 captions, null text, skip gradient, no floor."""
         return cls(**{**_PAPER, **settings})
+
+    @classmethod
+    def fast(cls, **settings: Any) -> Self:
+        """The same loop on the small distilled denoiser inside the package. For training."""
+        return cls(**{**_FAST, **settings})
 
     def but(self, **settings: Any) -> Self:
         """A copy with other `settings`, which shares the models that this one has loaded."""
@@ -129,54 +136,73 @@ class ACA(Attack):
         """Adversarial Latent Optimization: lines 11 to 16 of Algorithm 1."""
         render = self.renderer(surrogate, images, goal, draws)
         delta = velocity = torch.zeros_like(render.chain.trajectory[0])
-        kept, found = images, torch.zeros(len(images), dtype=torch.bool, device=images.device)
-        for k in range(self.iterations + 1):
-            last = k == self.iterations
+        kept, found = render.sources, torch.zeros(len(images), dtype=torch.bool, device=images.device)
+        iterations = (4 if goal.targets is None else 16) if self.iterations is None else self.iterations
+        radius = self.latent_radius
+        step_size = radius * max(0.1, 2.2 / max(1, iterations)) if self.step_size is None else self.step_size
+        for k in range(iterations + 1):
+            last = k == iterations
             with torch.set_grad_enabled(not last):
                 iterate, latent = render(delta)
             if self.keep == "fooling":
                 fooled = surrogate.fooled(quantize(iterate.detach()), goal)
                 kept, found = iterate.detach().where(per_image(fooled), kept), found | fooled
             if not last:
-                (gradient,) = torch.autograd.grad(self._gain(surrogate, iterate, images, goal, draws), latent)
+                gain = self._gain(surrogate, iterate, render.sources, goal, draws)
+                (gradient,) = torch.autograd.grad(gain, latent)
                 velocity = accumulate(velocity, gradient.nan_to_num(0.0, 0.0, 0.0), self.momentum)
-                delta = ascend(delta, velocity, self.step_size, self.radius)
-        result = kept.where(per_image(found), iterate)
-        return result if render.limits is None else render.limits.enforce(result)
+                delta = ascend(delta, velocity, step_size, radius)
+        return render.finish(kept.where(per_image(found), iterate))
 
     def renderer(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Renderer:
         """Image Latent Mapping: lines 1 to 9 of Algorithm 1."""
         if self.inversion == "ddim" or self.prompt is not None:  # Bad labels or models fail before slow work.
-            surrogate.gradient([images], goal, self.loss)
+            surrogate.gradient(images[None], goal, self.loss)
         manifold = self._manifold.placed(images.device, self.arithmetic(images.device, images.dtype))
         prompts = [""] * len(images)
         if manifold.conditional:
             names = self.class_names or getattr(surrogate.models[0], "class_names", None)
-            prompts = write_prompts(images, goal.labels, self.prompt, self._captioner, names, self.cache)
-        side = math.sqrt(images[0, 0].numel())
-        largest = manifold.native_size * (1 if self.noise is None else manifold.largest_scale)
-        working = self.working_size or min(max(side, manifold.native_size), largest)
+            prompt = self.prompt
+            if prompt is not None and not isinstance(prompt, str):
+                self._require(len(prompt) == goal.batch_size, f"{len(prompt)} prompts for {goal.batch_size} images")
+                prompt = prompt[goal.rows]
+            prompts = write_prompts(images, goal.labels, prompt, self._captioner, names, self.cache)
+        working = self._working_side(images)
         mapping = Mapping(**{setting.name: getattr(self, setting.name) for setting in fields(Mapping)})
         resized = resize(images, manifold.fit_size(images.shape, working))
+        sources = surrogate.shrink(images) if self.anchored else images
         return Renderer(
             mapping.chain(manifold, resized, prompts, draws, self.cache),
             images,
-            transfer=self.anchored or working < side,
+            sources,
+            transfer=self.anchored or working < math.sqrt(images[0, 0].numel()),
             exact=self.gradient == "exact",
             boundary=self.boundary,
-            weights=None if self.flat_weight == 1 else texture_weights(images, self.flat_weight),
+            weights=None if self.flat_weight == 1 else texture_weights(sources, self.flat_weight),
             limits=None if self.floor is None else self.floor.of(images),
         )
+
+    @property
+    def latent_radius(self) -> float:
+        return 0.7 * self._manifold.spread if self.radius is None else self.radius
+
+    def _working_side(self, images: Tensor) -> float:
+        native = self._manifold.native_size
+        largest = native * (1 if self.noise is None else self._manifold.largest_scale)
+        return self.working_size or min(max(math.sqrt(images[0, 0].numel()), native), largest)
+
+    def images_per_pass(self, surrogate: Surrogate, images: Tensor) -> int:
+        graphs = max(1, self.steps) if self.gradient == "exact" else 1
+        fitting = int(self._manifold.cpu_pixels / (graphs * self._working_side(images) ** 2))
+        return max(1, min(fitting, super().images_per_pass(surrogate, images)))
 
     def _gain(self, surrogate: Surrogate, iterate: Tensor, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
         """A scalar with the gradient of equation 8, averaged over views and models.
 
         The classifier's passes are finished here, so the manifold is traversed once however many there were.
         """
-        seen = surrogate.shrink(iterate)
-        views = [seen, *(random_view(seen, draws) for _ in range(self.views - 1))]
-        slopes = surrogate.gradient(views, goal, self.loss)
-        gain = torch.stack([(view * slope).sum() for view, slope in zip(views, slopes, strict=True)]).mean()
+        views = views_of(iterate, self.views, draws)
+        gain = (views * surrogate.gradient(views, goal, self.loss)).sum() / self.views
         if self.distance_weight:
             distances = torch.stack([self._distance(model, iterate - images) for model in surrogate.models])
             gain = gain - self.distance_weight * distances.mean(0).sum()
@@ -212,7 +238,7 @@ class ACA(Attack):
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in ("steps", "null_text_iterations", "iterations", "step_size", "radius", "momentum"):
-            self._require(getattr(self, name) >= 0, f"{name} must be 0 or more")
+            self._require((getattr(self, name) or 0) >= 0, f"{name} must be 0 or more")
         self._require(self.views >= 1, "views must be 1 or more")
         self._require(self.noise is None or self.noise > 0, "noise must be positive, or None")
         self._require(self.working_size is None or self.working_size > 0, "working_size must be positive")

@@ -59,13 +59,32 @@ class Attack(Settings, ABC):
             scope.enter_context(torch.autocast(images.device.type, enabled=False))
             for member in surrogate.models:
                 scope.enter_context(evaluating(member))
-            result = self.perturb(surrogate, sources, goal, Draws(sources, self.seed, epoch)).detach()
+            result = self._in_parts(surrogate, sources, goal, epoch)
             if not self.allow_zero_gradient:
                 surrogate.require_gradient()
             finite = result.isfinite().flatten(1).all(1)
             if not finite.all():
                 warnings.warn("The attack gave NaN for some images; they stay unchanged.", stacklevel=2)
             return quantize(result.where(per_image(finite), sources)).to(images.dtype)
+
+    def _in_parts(self, surrogate: Surrogate, images: Tensor, goal: Goal, epoch: int) -> Tensor:
+        """Split a batch that does not fit in memory. Each image gets the result that it would have had."""
+        # A GPU reports that it is full, and we try again. A CPU would have the process killed instead.
+        count = self.images_per_pass(surrogate, images) if images.device.type == "cpu" else len(images)
+        results: list[Tensor] = []
+        while (done := sum(map(len, results))) < len(images):
+            part = images[rows := slice(done, done + count)]
+            try:
+                results.append(self.perturb(surrogate, part, goal.part(rows), Draws(part, self.seed, epoch)).detach())
+            except torch.OutOfMemoryError:
+                if len(part) == 1:
+                    raise
+                count = (len(part) + 1) // 2
+        return torch.cat(results)
+
+    def images_per_pass(self, surrogate: Surrogate, images: Tensor) -> int:
+        """How many such images to attack at once on a CPU."""
+        return surrogate.images_per_pass(images)
 
     @abstractmethod
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
@@ -84,6 +103,9 @@ class FunctionAttack(Attack):
     """Gives any `function(model, images, labels, targets=)` the checks and isolation of an `Attack`."""
 
     function: Callable[..., Tensor]
+
+    def images_per_pass(self, surrogate: Surrogate, images: Tensor) -> int:
+        return len(images)
 
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
         with torch.no_grad():

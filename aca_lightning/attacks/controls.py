@@ -29,18 +29,23 @@ class RandomDirection(Attack):
             render = replace(self.aca.renderer(surrogate, images, goal, draws), limits=None)
         start = render.chain.trajectory[0]
         render(torch.zeros_like(start))
-        wanted = psnr(self.reference.to(images), images)
+        wanted = psnr(self.reference[goal.rows].to(images), images)
+
+        def moved(delta: Tensor) -> Tensor:
+            return render.finish(render(delta)[0])
 
         def shortfall(result: Tensor) -> Tensor:
             return per_image(10 ** ((psnr(result.clamp(0, 1), images) - wanted) / 20))
 
-        delta = self.aca.radius * draws.normal(*start.shape[1:]).sign()
-        for _ in range(2):  # Most of the match is made on the latent, and only the remainder on pixels.
-            delta = delta * shortfall(render(delta)[0]).clamp(0.25, 4)
-        result = render(delta)[0]
+        delta = self.aca.latent_radius * draws.normal(*start.shape[1:]).sign()
+        # Most of the match is made on the latent, and only the remainder on pixels.
+        result = moved(delta * shortfall(moved(delta)).clamp(0.25, 4))
         for _ in range(3):
             result = images + shortfall(result) * (result - images)
         return result
+
+    def images_per_pass(self, surrogate: Surrogate, images: Tensor) -> int:
+        return self.aca.images_per_pass(surrogate, images)
 
     def arithmetic(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
         return self.aca.arithmetic(device, dtype)

@@ -1,7 +1,9 @@
 """What an attack is after: away from the label, or toward a target."""
 
+import math
 from collections.abc import Callable
-from typing import Any, Literal
+from copy import copy
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor
@@ -34,7 +36,7 @@ class Goal:
     def __init__(self, images: Tensor, labels: Any, targets: Any, objective: Objective | None) -> None:
         self.labels = class_tensor(labels, "labels", images)
         self.targets = None if targets is None else class_tensor(targets, "targets", images)
-        self.objective = objective
+        self.objective, self.rows, self.batch_size = objective, slice(None), len(images)
         self._ranges = {"labels": torch.stack(self.labels.aminmax()).tolist()}
         if self.targets is not None:
             self._ranges["targets"] = torch.stack(self.targets.aminmax()).tolist()
@@ -43,6 +45,13 @@ class Goal:
                     f"The target equals the label for the images at {same[:10]}, so there is nothing to "
                     "attack. Choose other targets, or leave targets out for an untargeted attack."
                 )
+
+    def part(self, rows: slice) -> Self:
+        """The goal for these `rows` of the caller's batch."""
+        part = copy(self)
+        part.rows, part.labels = rows, self.labels[rows]
+        part.targets = None if self.targets is None else self.targets[rows]
+        return part
 
     def check(self, logits: Tensor) -> None:
         classes = logits.shape[1]
@@ -57,12 +66,16 @@ class Goal:
         """Per image; higher is closer to the goal."""
         self.check(logits)
         if self.objective is not None:
-            return self.objective(logits)
+            whole = logits.new_zeros(self.batch_size, logits.shape[1])  # It may hold tensors for the whole batch.
+            whole[self.rows] = logits
+            return self.objective(whole)[self.rows]
         classes, sign = (self.labels, 1) if self.targets is None else (self.targets, -1)
         if kind == "cross_entropy":
             return sign * F.cross_entropy(logits, classes, reduction="none")
-        best_other = logits.scatter(1, classes[:, None], -torch.inf).amax(1)
-        return sign * (best_other - logits.gather(1, classes[:, None])[:, 0])
+        # A soft maximum over the other classes. Among many, pulling toward all likely ones transfers better.
+        softness = math.log10(logits.shape[1])
+        others = softness * (logits.scatter(1, classes[:, None], -torch.inf) / softness).logsumexp(1)
+        return sign * (others - logits.gather(1, classes[:, None])[:, 0])
 
     def reached(self, logits: Tensor) -> Tensor:
         self.check(logits)

@@ -47,7 +47,7 @@ class PGD(Attack):
             delta = project(self.radius * draws.uniform(*images.shape[1:], low=-1.0), self.radius, self.norm)
         for _ in range(self.iterations):
             current = (images + delta).clamp(0, 1)
-            (gradient,) = surrogate.gradient([current], goal, self.loss)
+            (gradient,) = surrogate.gradient(current[None], goal, self.loss)
             velocity = accumulate(velocity, gradient, self.momentum)
             delta = ascend(current - images, velocity, step_size, self.radius, self.norm)
         # Where rounding to 8 bits would leave the ball, round toward the source instead.

@@ -1,6 +1,6 @@
 """From a latent perturbation to an image of the source's size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import torch
 from torch import Tensor
@@ -9,11 +9,15 @@ from aca_lightning.manifolds.chain import Chain
 from aca_lightning.metrics.fidelity import Limits, local_mean
 from aca_lightning.pixels import resize, with_channels
 
+_PLAIN = 0.02
+"""Regions with less local contrast than this count as plain, even in an image that has nothing busier."""
+
 
 def soft_boundary(x: Tensor) -> Tensor:
     """Differentiable boundary processing: the paper's equation 11, with its upper branch corrected."""
-    below, above = torch.tanh(1000 * x) / 10000, (torch.tanh(1000 * (x - 1)) + 10000) / 10001
-    return torch.where(x < 0, below, torch.where(x > 1, above, x))
+    inside = x.clamp(0, 1)
+    excess = torch.tanh(1000 * (x - inside))
+    return torch.where(x > 1, (excess + 10000) / 10001, inside + excess / 10000)
 
 
 def texture_weights(images: Tensor, flat: float) -> Tensor:
@@ -22,11 +26,9 @@ def texture_weights(images: Tensor, flat: float) -> Tensor:
     small = resize(images, [max(1, round(side * scale)) for side in images.shape[-2:]])
     detail = (small - local_mean(small)).square().mean(1, keepdim=True)
     contrast = local_mean(detail.clamp(min=1e-12).sqrt(), 2.0)
-    busy = contrast / (contrast + KNEE * contrast.mean((1, 2, 3), keepdim=True))
+    knee = (0.7 * contrast.mean((1, 2, 3), keepdim=True)).clamp(min=_PLAIN)
+    busy = contrast**2 / (contrast**2 + knee**2)
     return resize(flat + (1 - flat) * busy, images.shape)
-
-
-KNEE = 1.0
 
 
 @dataclass
@@ -34,6 +36,8 @@ class Renderer:
     """Decodes a chain's output. Like an anchored chain, it must first be called with a zero perturbation.
 
     Args:
+        originals: The caller's images.
+        sources: Those, or smaller copies on which the loop runs until `finish`.
         transfer: Add the decoded change to the source, rather than return the decoded image.
         exact: Differentiate through the chain, rather than skip it.
         boundary: Apply `soft_boundary`.
@@ -42,6 +46,7 @@ class Renderer:
     """
 
     chain: Chain
+    originals: Tensor
     sources: Tensor
     transfer: bool
     exact: bool
@@ -70,5 +75,12 @@ class Renderer:
         if self.boundary:
             images = soft_boundary(images)
         if self.limits is not None:
-            images = self.sources + self.limits.largest_scale(images - self.sources) * (images - self.sources)
+            images = replace(self.limits, sources=self.sources).hold(images)
         return images, handle
+
+    @torch.no_grad()
+    def finish(self, images: Tensor) -> Tensor:
+        """At the originals' size, and on 8-bit pixels inside the floor if there is one."""
+        if self.sources is not self.originals:
+            images = (self.originals + resize(images - self.sources, self.originals.shape, "bicubic")).clamp(0, 1)
+        return images if self.limits is None else self.limits.enforce(images)

@@ -1,5 +1,6 @@
 """The model, or ensemble of models, that an attack may query."""
 
+import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -11,12 +12,12 @@ from aca_lightning.attacks.goal import Goal, Loss
 from aca_lightning.errors import InputError
 from aca_lightning.isolation import CloneInferenceTensors, evaluating
 from aca_lightning.models.classifier import input_dtype, logits_of
-from aca_lightning.pixels import as_size, resize
+from aca_lightning.pixels import Size, as_size, resize
 
 Model = Callable[[Tensor], Any]
 Models = Model | Sequence[Model]
 
-_PIXELS_PER_PASS = 2**20
+_CPU_PIXELS, _GPU_PIXELS = 2**19, 2**22
 _NO_GRADIENT = (
     "The model gives no gradient with respect to its input: {cause}. Remove torch.no_grad(), .detach() and "
     "NumPy calls from its forward, use use_reentrant=False in activation checkpointing, attack a rounding or "
@@ -81,31 +82,36 @@ class Surrogate(nn.Module):
         """The mean logits of the models."""
         return torch.stack([self._call(model, images) for model in self.models]).mean(0)
 
+    def images_per_pass(self, images: Tensor) -> int:
+        """How many such images, as given or as a model enlarges them, make a pass of a reasonable size."""
+        pixels = max(math.prod(size) for size in (as_size(images.shape), *self._sizes(images)))
+        return max(1, (_CPU_PIXELS if images.device.type == "cpu" else _GPU_PIXELS) // pixels)
+
+    def _sizes(self, images: Tensor) -> set[Size]:
+        return {as_size(getattr(model, "input_size", None) or images.shape) for model in self.models}
+
     def shrink(self, images: Tensor) -> Tensor:
-        """Large images at the size that all the models read anyway, so that views of them are cheap."""
-        sizes = {as_size(getattr(model, "input_size", None) or images.shape) for model in self.models}
-        height, width = next(iter(sizes))
-        shrinks = len(sizes) == 1 and images[0, 0].numel() > 2 * height * width
-        return resize(images, (height, width)) if shrinks else images
+        """Images far larger than any of the models reads, reduced to what still leaves them detail to spare."""
+        wanted = max(160**2, 2 * max(map(math.prod, self._sizes(images))))
+        scale = math.sqrt(wanted / images[0, 0].numel())
+        return resize(images, [max(1, round(scale * side)) for side in images.shape[-2:]]) if scale < 0.8 else images
 
     @torch.no_grad()
     def fooled(self, images: Tensor, goal: Goal) -> Tensor:
         """Which images reach the goal on every model."""
         return torch.stack([goal.reached(self._call(model, images)) for model in self.models]).all(0)
 
-    def gradient(self, views: Sequence[Tensor], goal: Goal, loss: Loss) -> list[Tensor]:
-        """For each view of the batch, the gradient of its loss, averaged over the models.
+    def gradient(self, views: Tensor, goal: Goal, loss: Loss) -> Tensor:
+        """The gradient of the loss at each of the (views, N, C, H, W), averaged over the models.
 
         Views share a pass while they fit its pixel budget. Losses are summed over images, so an image's
         gradient does not depend on its batch.
         """
-        per_pass = max(1, _PIXELS_PER_PASS // views[0][:, 0].numel())
-        gradients: list[Tensor] = []
-        for first in range(0, len(views), per_pass):
-            group = torch.cat([view.detach() for view in views[first : first + per_pass]]).requires_grad_()
-            parts = [self._gradient(model, group, goal, loss) for model in self.models]
-            gradients += torch.stack(parts).mean(0).split(len(views[0]))
-        return gradients
+        gradients = []
+        for group in views.detach().split(max(1, self.images_per_pass(views[0]) // views.shape[1])):
+            images = group.flatten(0, 1).requires_grad_()
+            gradients.append(torch.stack([self._gradient(m, images, goal, loss) for m in self.models]).mean(0))
+        return torch.cat(gradients).unflatten(0, views.shape[:2])
 
     def _gradient(self, model: Model, images: Tensor, goal: Goal, loss: Loss) -> Tensor:
         logits = self._call(model, images)

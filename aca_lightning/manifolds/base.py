@@ -39,6 +39,12 @@ class Manifold(nn.Module, ABC):
     conditional = False
     """Whether `embed` works and `predict` reads its result."""
 
+    spread = 1.0
+    """About the standard deviation of clean latents."""
+
+    cpu_pixels = 40_000
+    """How many pixels to differentiate through at once on a CPU: about 2 GB of a full-size network."""
+
     largest_scale = 1
     """How many times its native size a short chain still works at."""
 

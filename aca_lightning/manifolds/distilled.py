@@ -50,7 +50,7 @@ class DistilledManifold(PixelSpace):
         first: The first timestep that was learnt.
     """
 
-    largest_scale = 3
+    cpu_pixels = 2**20
 
     def __init__(self, alphas: Sequence[float], first: int, native_size: int, width: int) -> None:
         super().__init__(alphas, "epsilon", native_size, multiple=4)

@@ -13,6 +13,8 @@ class PixelSpace(Manifold):
     """The latent is the image itself, in [-1, 1]."""
 
     channels = 3
+    spread = 0.5
+    largest_scale = 3
 
     def encode(self, images: Tensor) -> Tensor:
         return 2 * with_channels(images, self.channels) - 1
@@ -23,8 +25,6 @@ class PixelSpace(Manifold):
 
 class PixelManifold(PixelSpace):
     """Wraps a diffusers `UNet2DModel`."""
-
-    largest_scale = 2
 
     def __init__(self, unet: Any, alphas: Sequence[float], prediction: str = "epsilon") -> None:
         multiple = 2 ** (len(unet.config.block_out_channels) - 1)

@@ -14,6 +14,8 @@ MAX_PSNR = 100.0
 
 SMALL_SIDE = 64
 _ROUND_TRIP_PSNR = 40.0
+# Results stay this far inside the floor, so that they are still inside after a cast to half precision.
+_SPARE_PSNR, _SPARE_SSIM = 0.04, 0.002
 
 
 def psnr(images: Tensor, sources: Tensor) -> Tensor:
@@ -101,17 +103,22 @@ class Limits:
         """Which images, given their PSNR and SSIM, are inside the floor."""
         return (psnr >= self.psnr) & (self.ssim is None or ssim >= self.ssim)
 
+    def hold(self, images: Tensor) -> Tensor:
+        """Shrink each edit that leaves the floor. Gradients take the factor for a constant."""
+        edits = images - self.sources
+        return self.sources + self._largest_scale(edits) * edits
+
     @torch.no_grad()
-    def largest_scale(self, edits: Tensor) -> Tensor:
-        """The largest factor up to 1 on each edit that stays inside, shaped (N, 1, 1, 1)."""
+    def _largest_scale(self, edits: Tensor) -> Tensor:
+        """The largest factor up to 1 on each edit that stays inside, with room for rounding. (N, 1, 1, 1)."""
         error = edits.square().mean((1, 2, 3))
-        scale = per_image((10 ** (-self.psnr / 10) / error).sqrt().clamp(max=1))
+        scale = per_image((10 ** (-(self.psnr + 1.5 * _SPARE_PSNR) / 10) / error).sqrt().clamp(max=1))
         if self.ssim is None:
             return scale
         similarity = _ssim_along(self.sources, edits)
         for _ in range(3):  # 1/SSIM - 1 grows nearly as a power of the scale, so this converges fast.
             loss = (1 / similarity(scale).clamp(min=1e-3) - 1).clamp(min=1e-9)
-            scale = scale * per_image(((1 / self.ssim - 1) / loss).clamp(max=1) ** 0.65)
+            scale = scale * per_image(((1 / (self.ssim + 3 * _SPARE_SSIM) - 1) / loss).clamp(max=1) ** 0.65)
         return scale
 
     @torch.no_grad()
@@ -119,9 +126,8 @@ class Limits:
         """8-bit images inside the floor: each edit shrinks until its rounded pixels pass."""
         edits, result = images - self.sources, quantize(images)
         for attempt in range(11):
-            # The margin covers other implementations' rounding, so that they agree with the verdict.
             similarity = 1.0 if self.ssim is None else ssim(result, self.sources)
-            inside = self.admit(psnr(result, self.sources) - 2e-4, similarity - 2e-4)
+            inside = self.admit(psnr(result, self.sources) - _SPARE_PSNR, similarity - _SPARE_SSIM)
             if inside.all():
                 break
             scale = max(0.0, 1 - 2.0 ** (attempt - 9))  # 0.998, 0.996, 0.992, ..., 0

@@ -34,6 +34,8 @@ def shared_classes(models: Mapping[str, nn.Module], image: torch.Tensor) -> Clas
                 f"{first} has {classes.count} classes but {label} has {other.count}. Surrogates and victims "
                 "must predict the same classes; name both with --surrogate and --victims."
             )
+        if other.names and other.names != classes.names and sorted(other.names) == sorted(classes.names or ()):
+            raise InputError(f"{label} has the classes of {first} in another order. Reorder its outputs to match.")
     return classes
 
 

@@ -112,6 +112,9 @@ class TransferEvaluation(L.LightningModule):
         if folders and not self.attacks and not victims:
             raise InputError("Name the models that should score the saved images with --victims.")
 
+        self.scores = by_label("metric", metrics, create_score)
+        if clash := self.scores.keys() & COLUMNS.keys():
+            raise InputError(f"A metric cannot be labelled {clash.pop()!r}, which names a column already.")
         self.lineup = Lineup(surrogates, victims, attacking=bool(self.attacks))
         self.classes = shared_classes(self.lineup.everyone, sample_image(data))
         self.images = open_images(data, self.classes)
@@ -123,9 +126,6 @@ class TransferEvaluation(L.LightningModule):
             raise InputError("Saved images and another attack share a name. Name them apart: --saved LABEL=DIR.")
         for attack in self.attacks.values():
             attack.prepare()
-        self.scores = by_label("metric", metrics, create_score)
-        if clash := self.scores.keys() & COLUMNS.keys():
-            raise InputError(f"A metric cannot be labelled {clash.pop()!r}, which names a column already.")
         self.networks = nn.ModuleList([*self.lineup.everyone.values(), *self.scores.values()])
         self.source = asdict(data) if isinstance(data, DataSource) else None
         self.config: dict[str, Any] = {
