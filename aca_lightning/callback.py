@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -17,6 +18,7 @@ from aca_lightning.attacks.goal import Goal, class_tensor
 from aca_lightning.attacks.surrogate import Models, Surrogate, members
 from aca_lightning.batches import Key
 from aca_lightning.errors import InputError
+from aca_lightning.interception import BatchInterceptor
 from aca_lightning.isolation import evaluating, private_randomness
 from aca_lightning.metrics.tally import Tally
 from aca_lightning.models import load_classifier
@@ -111,7 +113,7 @@ class ACACallback(L.Callback):
         self.clean_batch: Any = None
         self.results: dict[str, float] = {}
         self._tallies: dict[int, Tally] = defaultdict(Tally)
-        self._hook: _Hook | None = None
+        self._interceptor: BatchInterceptor | None = None
 
     def setup(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
         stages = self.stages & ({"train", "validate"} if stage == "fit" else {stage})
@@ -127,7 +129,8 @@ class ACACallback(L.Callback):
             if model is not victim:
                 model.to(trainer.strategy.root_device)
         transform = ACATransform(self.attack, attacked, **self._options)
-        self._hook = _Hook(self, trainer, transform, transform.normalization.on_pixels(victim))
+        replace = partial(self._replace, trainer, transform, transform.normalization.on_pixels(victim))
+        self._interceptor = BatchInterceptor(trainer.strategy, replace)
 
     def _refuse_unsupported(self, trainer: L.Trainer, module: L.LightningModule, stages: set[str]) -> None:
         others = [c for c in trainer.callbacks if isinstance(c, ACACallback) and c is not self]  # type: ignore[attr-defined]
@@ -150,10 +153,44 @@ class ACACallback(L.Callback):
         if any(name in type(trainer.strategy).__name__ for name in ("FSDP", "DeepSpeed", "ModelParallel")):
             raise InputError("ACACallback cannot attack a sharded model. Use one device or strategy='ddp'.")
 
+    def _replace(self, trainer: L.Trainer, transform: ACATransform, victim: nn.Module, batch: Any, loader: int) -> Any:
+        self.clean_batch, stage = batch, _stage(trainer)
+        if stage not in self.stages:
+            return batch
+        normalization = transform.normalization
+        images, labels = transform.layout.read(batch)
+        clean = normalization.undo(images.detach())
+        labels = class_tensor(labels, "labels", clean)
+        targets = transform.targets_of(batch, labels)
+        if stage == "train":
+            chosen = self._chosen(clean, trainer.current_epoch)
+            aims = None if targets is None else targets[chosen]
+            attacked = transform.attack_pixels(clean[chosen], labels[chosen], aims, trainer.current_epoch)
+            result = images.index_copy(0, chosen, normalization.redo(attacked, images.dtype))
+            return transform.layout.replace(batch, result)
+
+        result = normalization.redo(transform.attack_pixels(clean, labels, targets, 0), images.dtype)
+        delivered = normalization.undo(result)  # Measured after any cast to half precision.
+        judge = Surrogate(victim, clean.device)
+        with torch.no_grad(), evaluating(victim), private_randomness(clean.device):
+            logits = judge(clean), judge(delivered)
+        Goal(clean, labels, targets, None).check(logits[0])  # The attack may have seen only a surrogate.
+        tally = self._tallies[loader]
+        count = _real_count(_loaders(trainer, stage)[loader], tally.seen, len(clean))
+        tally.add(clean, delivered, *logits, labels, targets, count)
+        return transform.layout.replace(batch, result)
+
+    def _chosen(self, images: Tensor, epoch: int) -> Tensor:
+        """Which images of a training batch to attack. A fraction of an image is rounded at random."""
+        luck = Draws(images, self.attack.seed, epoch, "share").uniform(2)
+        count = self.share * len(images)
+        whole = round(count) if abs(count - round(count)) < 1e-6 else int(count + luck[0, 1].item())
+        return luck[:, 0].argsort()[:whole]
+
     def teardown(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
-        if self._hook is not None:
-            self._hook.remove()
-        self._hook, self.clean_batch = None, None
+        if self._interceptor is not None:
+            self._interceptor.remove()
+        self._interceptor, self.clean_batch = None, None
         self._tallies.clear()
 
     def on_exception(self, trainer: L.Trainer, pl_module: L.LightningModule, exception: BaseException) -> None:
@@ -161,7 +198,7 @@ class ACACallback(L.Callback):
 
     def _figures(self, trainer: L.Trainer, stage: str) -> dict[str, float]:
         """Sums the tallies of all processes. It is the only collective, and every process reaches it."""
-        if self._hook is None or _stage(trainer) not in self.stages:
+        if self._interceptor is None or _stage(trainer) not in self.stages:
             return {}
         count, self.results = len(_loaders(trainer, stage)), {}
         for index in range(count):
@@ -195,77 +232,10 @@ def _loaders(trainer: L.Trainer, stage: str) -> list[Any]:
     return (loaders if isinstance(loaders, CombinedLoader) else CombinedLoader(loaders)).flattened
 
 
-class _Hook:
-    """Stands in for `strategy.batch_to_device`, which every batch passes after the user's transfer hooks.
-
-    Lightning has no official way for a callback to replace a batch. This is the one thing we patch.
-    """
-
-    def __init__(self, callback: ACACallback, trainer: L.Trainer, transform: ACATransform, victim: Any) -> None:
-        self.callback, self.trainer, self.transform, self.victim = callback, trainer, transform, victim
-        self.active = True
-        self.transfer = trainer.strategy.batch_to_device
-        vars(trainer.strategy)["batch_to_device"] = self
-
-    def remove(self) -> None:
-        """Hooks are chained, and callbacks end in any order: each comes off once all above it have ended."""
-        self.active = False
-        attributes = vars(self.trainer.strategy)
-        while isinstance(top := attributes.get("batch_to_device"), _Hook) and not top.active:
-            attributes["batch_to_device"] = top.transfer
-        if getattr(top, "__func__", None) is type(self.trainer.strategy).batch_to_device:
-            del attributes["batch_to_device"]
-
-    def __call__(self, batch: Any, device: torch.device | None = None, dataloader_idx: int = 0) -> Any:
-        batch = self.transfer(batch, device, dataloader_idx=dataloader_idx)
-        stage = _stage(self.trainer)
-        self.callback.clean_batch = batch
-        if not self.active or stage not in self.callback.stages:
-            return batch
-        try:
-            with torch.inference_mode(False):
-                return self._attack(batch, stage, dataloader_idx)
-        except StopIteration as error:  # Lightning would take it for the end of the data.
-            raise RuntimeError("The attack or the model raised StopIteration.") from error
-
-    def _attack(self, batch: Any, stage: str, loader: int) -> Any:
-        transform, normalization = self.transform, self.transform.normalization
-        images, labels = transform.layout.read(batch)
-        clean = normalization.undo(images.detach())
-        labels = class_tensor(labels, "labels", clean)
-        targets = transform.targets_of(batch, labels)
-        if stage == "train":
-            epoch, chosen = self.trainer.current_epoch, self._chosen(clean)
-            aims = None if targets is None else targets[chosen]
-            attacked = transform.attack_pixels(clean[chosen], labels[chosen], aims, epoch)
-            result = images.index_copy(0, chosen, normalization.redo(attacked, images.dtype))
-            return transform.layout.replace(batch, result)
-
-        result = normalization.redo(transform.attack_pixels(clean, labels, targets, 0), images.dtype)
-        delivered = normalization.undo(result)  # Measured after any cast to half precision.
-        judge = Surrogate(self.victim, clean.device)
-        with torch.no_grad(), evaluating(self.victim), private_randomness(clean.device):
-            logits = judge(clean), judge(delivered)
-        Goal(clean, labels, targets, None).check(logits[0])  # The attack may have seen only a surrogate.
-        tally = self.callback._tallies[loader]
-        tally.add(clean, delivered, *logits, labels, targets, self._real(stage, loader, tally.seen, len(clean)))
-        return transform.layout.replace(batch, result)
-
-    def _chosen(self, images: Tensor) -> Tensor:
-        """Which images of a training batch to attack. A fraction of an image is rounded at random."""
-        luck = Draws(images, self.callback.attack.seed, self.trainer.current_epoch, "share").uniform(2)
-        count = self.callback.share * len(images)
-        whole = round(count) if abs(count - round(count)) < 1e-6 else int(count + luck[0, 1].item())
-        return luck[:, 0].argsort()[:whole]
-
-    def _real(self, stage: str, loader: int, seen: int, count: int) -> int:
-        """How many of the next `count` images are not the repeats with which DDP evens out its processes."""
-        source = _loaders(self.trainer, stage)[loader]
-        for sampler in (
-            getattr(source, "sampler", None),
-            getattr(getattr(source, "batch_sampler", None), "sampler", None),
-        ):
-            if isinstance(sampler, DistributedSampler):
-                own = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))  # type: ignore[arg-type]
-                return max(0, min(count, own - seen))
-        return count
+def _real_count(loader: Any, seen: int, count: int) -> int:
+    """How many of the next `count` images are not the repeats with which DDP evens out its processes."""
+    for holder in (loader, getattr(loader, "batch_sampler", None)):
+        if isinstance(sampler := getattr(holder, "sampler", None), DistributedSampler):
+            own = len(range(sampler.rank, len(sampler.dataset), sampler.num_replicas))  # type: ignore[arg-type]
+            return max(0, min(count, own - seen))
+    return count

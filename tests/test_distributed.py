@@ -49,7 +49,8 @@ def test_a_killed_run_resumes_with_the_same_records(command):
     process.kill()
     process.wait()
     run = RunFolder("killed")
-    assert 2 <= len(done := run.done()) < 7
+    done = run.done()
+    assert 2 <= len(done) < 7
     finished = {path: path.stat().st_mtime_ns for i in done for path in run.path.glob(f"images/*/{i}.png")}
 
     assert main([*command, "--batch-size", "4", "--out", "killed"]) == 0

@@ -37,7 +37,7 @@ class _Function(nn.Module):
 
 def members(models: Models) -> list[nn.Module]:
     """One model or an ensemble, as a list of modules."""
-    found = list(models) if isinstance(models, Sequence | nn.ModuleList) else [models]
+    found: list[Any] = list(models) if isinstance(models, Sequence | nn.ModuleList) else [models]
     if not found or not all(map(callable, found)):
         raise InputError(
             "The model must be a module, a function from images to logits, or a list of those. To load one "

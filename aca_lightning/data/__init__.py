@@ -89,7 +89,7 @@ class _Pairs:
 
 def as_source(data: Any) -> Any:
     """A folder, a Hub id or None as a `DataSource`; anything else as it is."""
-    return DataSource(data and str(data)) if data is None or isinstance(data, str | Path) else data
+    return DataSource(None if data is None else str(data)) if data is None or isinstance(data, str | Path) else data
 
 
 def sample_image(data: Any) -> Tensor:

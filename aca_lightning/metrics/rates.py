@@ -43,7 +43,7 @@ class Rate(Metric):
         value, total = self.hits / self.count, self.count + _Z**2
         centre = (self.hits + _Z**2 / 2) / total
         reach = _Z * (self.hits * (1 - value) + _Z**2 / 4).sqrt() / total
-        return torch.stack([value, (centre - reach).clamp(0, value), (centre + reach).clamp(value, 1)])
+        return torch.stack([value, (centre - reach).minimum(value), (centre + reach).maximum(value)]).clamp(0, 1)
 
 
 def rate(outcomes: Iterable[float]) -> Figure:

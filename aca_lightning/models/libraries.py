@@ -21,7 +21,7 @@ def _timm_or_torchvision(build: Callable[..., nn.Module], state: State) -> tuple
     network = fitted = build()
     if state is not None:
         fitted = with_state(network, state, lambda classes: build(num_classes=classes))
-    return fitted.to(memory_format=torch.channels_last), fitted is network  # type: ignore[call-overload]
+    return fitted.to(memory_format=torch.channels_last), fitted is network
 
 
 def from_timm(name: str, state: State = None) -> Classifier:

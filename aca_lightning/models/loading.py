@@ -21,7 +21,7 @@ from aca_lightning.pixels import as_size
 def _from_checkpoint(folder: Path) -> Classifier:
     config, state = read_checkpoint(folder, "classifier")
     network = load_state(ARCHITECTURES[config["architecture"]](config["classes"]), state)
-    network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    network.to(memory_format=torch.channels_last)
     return Classifier(network, **config["preprocessing"])
 
 

@@ -22,7 +22,7 @@ _TABLES = {
 
 
 def log_run(module: L.LightningModule, run: RunFolder, results: Mapping[str, Any]) -> None:
-    figures = {}
+    figures: dict[str, float] = {}
     for table, (keys, names) in _TABLES.items():
         for row in results[table]:
             values = {name: row[name]["value"] if isinstance(row[name], dict) else row[name] for name in names}

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from aca_lightning.attacks import ACA
+from aca_lightning.attacks import ACA, Attack
 from aca_lightning.attacks.controls import controls
 from aca_lightning.data import NO_LABEL, Entry
 from aca_lightning.defenses import Defense
@@ -52,58 +52,49 @@ class Scorer:
     @torch.no_grad()
     def outcomes(self, entries: Sequence[Entry], images: Tensor, saved: Mapping[int, Tensor]) -> Iterator[Outcome]:
         labels, targets = self._goals(entries, images)
+        aims = [NO_LABEL] * len(labels) if targets is None else targets.tolist()
+        goals = list(zip(entries, labels.tolist(), aims, strict=True))
         references: dict[torch.Size, _Reference] = {}
         examined = images
         for number, trial in enumerate(self.trials):
-            timing = None
-            if trial.method is None:
-                result = quantize(saved[number].to(images))
+            if (attack := trial.method) is None:
+                result, timing = quantize(saved[number].to(images)), None
             else:
-                attack = trial.method
                 if trial.control and isinstance(attack, ACA):
                     attack = controls(attack, examined)[trial.control]
                 start = time.perf_counter()
                 result = attack(trial.models, images, labels, targets=targets)  # It ends by waiting for the device.
-                timing = {
-                    "attack": trial.attack,
-                    "surrogate": trial.surrogate,
-                    "device": device_name(images.device),
-                    "precision": str(attack.arithmetic(images.device, images.dtype)).removeprefix("torch."),
-                    "images": len(images),
-                    "seconds": time.perf_counter() - start,
-                }
+                timing = _timing(trial, attack, images, time.perf_counter() - start)
                 examined = examined if trial.control else result
             if result.shape not in references:  # Another tool may have saved its images at another size.
                 references[result.shape] = _Reference(self, quantize(resize(images, result.shape)))
-            reference = references[result.shape]
-            fidelity, verdicts = reference.compare(result), self.verdicts(result, trial.judge)
-            goals = zip(
-                labels.tolist(),
-                [NO_LABEL] * len(labels) if targets is None else targets.tolist(),
-                strict=True,
-            )
-            records = [
-                [
-                    {
-                        "id": entries[i].id,
-                        "attack": trial.attack,
-                        "surrogate": trial.surrogate,
-                        "victim": victim,
-                        "defense": defense,
-                        "label": label,
-                        "target": target,
-                        "clean_prediction": reference.verdicts[victim, defense][i],
-                        "prediction": predictions[i],
-                        **{name: values[i] for name, values in fidelity.items()},
-                        "white_box": self.digests[victim] in trial.known,
-                        "control": trial.control is not None,
-                        "substitute": defense != NO_DEFENSE and self.defenses[defense].substitute is not None,
-                    }
-                    for (victim, defense), predictions in verdicts.items()
-                ]
-                for i, (label, target) in enumerate(goals)
+            yield Outcome(result, self._records(trial, goals, references[result.shape], result), timing)
+
+    def _records(
+        self, trial: Trial, goals: Sequence[tuple[Entry, int, int]], reference: "_Reference", images: Tensor
+    ) -> list[list[dict[str, Any]]]:
+        fidelity, verdicts = reference.compare(images), self.verdicts(images, trial.judge)
+        return [
+            [
+                {
+                    "id": entry.id,
+                    "attack": trial.attack,
+                    "surrogate": trial.surrogate,
+                    "victim": victim,
+                    "defense": defense,
+                    "label": label,
+                    "target": target,
+                    "clean_prediction": reference.verdicts[victim, defense][i],
+                    "prediction": predictions[i],
+                    **{name: values[i] for name, values in fidelity.items()},
+                    "white_box": self.digests[victim] in trial.known,
+                    "control": trial.control is not None,
+                    "substitute": defense != NO_DEFENSE and self.defenses[defense].substitute is not None,
+                }
+                for (victim, defense), predictions in verdicts.items()
             ]
-            yield Outcome(result, records, timing)
+            for i, (entry, label, target) in enumerate(goals)
+        ]
 
     def _goals(self, entries: Sequence[Entry], images: Tensor) -> tuple[Tensor, Tensor | None]:
         labels, given = torch.tensor([(e.label, e.target) for e in entries], device=images.device).unbind(1)
@@ -117,7 +108,8 @@ class Scorer:
     def verdicts(self, images: Tensor, only: Judge | None = None) -> dict[Judge, list[int]]:
         """Every victim's predictions behind every defence. A defence cleans the images once for all victims."""
         names = [only[0]] if only else list(self.victims)
-        models, found = [self.victims[name] for name in names], {}
+        models = [self.victims[name] for name in names]
+        found: dict[Judge, list[int]] = {}
         for defense in [only[1]] if only else [NO_DEFENSE, *self.defenses]:
             if defense == NO_DEFENSE:
                 logits = [read(model, images) for model in models]
@@ -149,5 +141,13 @@ class _Reference:
         return {**rounded, "within_floor": inside.tolist()}
 
 
-def device_name(device: torch.device) -> str:
-    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+def _timing(trial: Trial, attack: Attack, images: Tensor, seconds: float) -> dict[str, Any]:
+    device = images.device
+    return {
+        "attack": trial.attack,
+        "surrogate": trial.surrogate,
+        "device": torch.cuda.get_device_name(device) if device.type == "cuda" else device.type,
+        "precision": str(attack.arithmetic(device, images.dtype)).removeprefix("torch."),
+        "images": len(images),
+        "seconds": seconds,
+    }

@@ -20,7 +20,7 @@ class Training(L.LightningModule):
         super().__init__()
         self.out = Path(out)
         require_unused(self.out)
-        self.network = network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.network = network.to(memory_format=torch.channels_last)
         self.images, self.batch_size, self.workers = images, batch_size, workers
 
     def make_optimizer(self) -> torch.optim.Optimizer:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from io import BytesIO
+from typing import Any
 
 from aca_lightning.report.tables import Results, black_box, success
 
@@ -16,7 +17,8 @@ def strength_chart(runs: Mapping[str, Results]) -> bytes:
     with rc_context({"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "aca"}):
         figure = Figure(figsize=(9, 3.4))
         panels = figure.subplots(1, 2, sharey=True)
-        handles, names = [], []
+        handles: list[Any] = []
+        names = []
         for run, results in runs.items():
             key, name = success(results)
             means = black_box(results)
@@ -24,7 +26,7 @@ def strength_chart(runs: Mapping[str, Results]) -> bytes:
                 trial = row["attack"], row["surrogate"]
                 own = [r[key] for r in results["results"] if (r["attack"], r["surrogate"]) == trial]
                 shown = means.get(trial) or own[0]
-                value, low, high = (100 * (shown[part] or 0.0) for part in ("value", "low", "high"))  # type: ignore[literal-required]
+                value, low, high = (100 * (shown[part] or 0.0) for part in ("value", "low", "high"))
                 for axes, measure, best in zip(panels, ("psnr", "ssim"), (50, 1), strict=True):
                     handle = axes.errorbar(
                         min(row[measure], best),

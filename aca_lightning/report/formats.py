@@ -25,7 +25,7 @@ def _markdown_text(value: object) -> str:
 def markdown(tables: Sequence[Table], notes: Sequence[str]) -> str:
     blocks = [_markdown_text(note) for note in (*notes, INTERVALS)]
     for table in tables:
-        lines = [list(map(_markdown_text, row)) for row in (table.header, *table.rows)]
+        lines = [list(map(_markdown_text, row)) for row in table.lines]
         lines.insert(1, ["---" if i < table.labels else "--:" for i in range(len(table.header))])
         grid = "\n".join(f"| {' | '.join(line)} |" for line in lines)
         blocks += [f"## {_markdown_text(table.title)}", _markdown_text(table.caption), grid]
@@ -40,7 +40,7 @@ def latex(tables: Sequence[Table], notes: Sequence[str]) -> str:
     """For a document that loads `booktabs`."""
     lines = []
     for table in tables:
-        header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in (table.header, *table.rows))
+        header, *rows = (" & ".join(map(_latex_text, row)) + r" \\" for row in table.lines)
         caption = _latex_text(" ".join([f"{table.title}.", table.caption, INTERVALS, *notes]))
         columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
         lines += [

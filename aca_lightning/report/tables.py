@@ -32,6 +32,11 @@ class Table:
     rows: list[list[Cell]]
 
     @property
+    def lines(self) -> list[list[str]]:
+        """The header and the rows, as text."""
+        return [self.header, *([str(cell) for cell in row] for row in self.rows)]
+
+    @property
     def place(self) -> int:
         """Where it stands in a report."""
         return ("Worst", "Transfer", "Defences:", "Strength,", "Every").index(self.title.split()[0])

@@ -109,7 +109,8 @@ class RunFolder:
     def finish(self) -> None:
         """Join the parts into the tables, in the order of the data whichever process made them."""
         if not self.finished:
-            rows, timings = {}, []
+            rows: dict[int, list[dict[str, Any]]] = {}
+            timings = []
             for part in self._parts():
                 rows |= dict(zip(part["indices"], part["records"], strict=True))
                 timings += part["timings"]
