@@ -1,8 +1,7 @@
 """An attack as a Lightning callback."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Collection
 from functools import partial
 from inspect import signature
 from typing import Any
@@ -17,7 +16,7 @@ from aca_lightning.attacks import ACA, AttackLike, as_attack
 from aca_lightning.attacks.goal import Goal, class_tensor
 from aca_lightning.attacks.surrogate import Models, Surrogate, members
 from aca_lightning.batches import Key
-from aca_lightning.errors import InputError
+from aca_lightning.errors import InputError, ZeroGradientError
 from aca_lightning.interception import BatchInterceptor
 from aca_lightning.isolation import evaluating, private_randomness
 from aca_lightning.metrics.tally import Tally
@@ -33,23 +32,6 @@ _LOADERS = {"validate": "val_dataloaders", "test": "test_dataloaders", "predict"
 LogitsFunction = Callable[[L.LightningModule, Tensor], Any]
 
 
-def _ignore(*_: Any, **__: Any) -> None:
-    pass
-
-
-@contextmanager
-def _muted(module: L.LightningModule) -> Iterator[None]:
-    """Lightning refuses `self.log` outside a step, and the attack's passes are not the user's metrics."""
-    own = vars(module).get("log")
-    vars(module)["log"] = _ignore
-    try:
-        yield
-    finally:
-        del vars(module)["log"]
-        if own is not None:
-            vars(module)["log"] = own
-
-
 class _Victim(nn.Module):
     """The user's module, called as its trainer would call it. Never the DDP wrapper, which could hang."""
 
@@ -59,7 +41,7 @@ class _Victim(nn.Module):
         self.class_names = getattr(module, "class_names", None)
 
     def forward(self, images: Tensor) -> Any:
-        with _muted(self.module), self.module.trainer.precision_plugin.forward_context():
+        with self.module.trainer.precision_plugin.forward_context():
             return self.logits(self.module, images) if self.logits else self.module(images)
 
 
@@ -165,7 +147,12 @@ class ACACallback(L.Callback):
         if stage == "train":
             chosen = self._chosen(clean, trainer.current_epoch)
             aims = None if targets is None else targets[chosen]
-            attacked = transform.attack_pixels(clean[chosen], labels[chosen], aims, trainer.current_epoch)
+            try:
+                attacked = transform.attack_pixels(clean[chosen], labels[chosen], aims, trainer.current_epoch)
+            except ZeroGradientError:
+                if trainer.global_step:
+                    raise
+                return batch  # A head that starts at zero has no gradient until its first update.
             result = images.index_copy(0, chosen, normalization.redo(attacked, images.dtype))
             return transform.layout.replace(batch, result)
 
@@ -202,9 +189,11 @@ class ACACallback(L.Callback):
             return {}
         count, self.results = len(_loaders(trainer, stage)), {}
         for index in range(count):
-            sums = self._tallies.pop(index, Tally()).sums.to(trainer.strategy.root_device)
+            sums = self._tallies.pop(index, Tally()).sums
+            if trainer.world_size > 1:  # Apple's GPUs, which work alone, have no float64.
+                sums = trainer.strategy.reduce(sums.to(trainer.strategy.root_device), reduce_op="sum")
             suffix = f"/dataloader_idx_{index}" if count > 1 else ""
-            figures = Tally(trainer.strategy.reduce(sums, reduce_op="sum")).figures()
+            figures = Tally(sums).figures()
             self.results |= {f"{self.prefix}/{name}{suffix}": value for name, value in figures.items()}
         return self.results
 

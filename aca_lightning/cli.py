@@ -52,10 +52,14 @@ def _add_attacking(parser: ArgumentParser) -> None:
 def _split(parser: ArgumentParser, options: Namespace) -> tuple[Any, Any, dict[str, Any]]:
     """The trainer, the data, and the remaining options."""
     from lightning import Trainer
+    from lightning.pytorch.utilities.exceptions import MisconfigurationException
 
     from aca_lightning.data import DataSource
 
-    rest = parser.instantiate(options).as_dict()
+    try:
+        rest = parser.instantiate(options).as_dict()
+    except (MisconfigurationException, ValueError, ImportError) as error:
+        raise InputError(f"Check the --trainer options: {error}") from error
     rest.pop("config", None)
     trainer: Trainer = rest.pop("trainer")
     return trainer, DataSource(**{field.name: rest.pop(field.name) for field in fields(DataSource)}), rest

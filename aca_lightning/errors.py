@@ -9,6 +9,10 @@ class InputError(ValueError):
     """Something the caller supplied cannot be used. The message names the cause and the fix."""
 
 
+class ZeroGradientError(InputError):
+    """The model is differentiable, but its gradient was zero for every image."""
+
+
 def unknown_name(kind: str, name: str, known: Iterable[str]) -> InputError:
     """An error for a misspelt `kind` (attack, defence, ...) that offers the nearest names."""
     names = sorted(known)

@@ -1,9 +1,11 @@
 """Contexts that keep an attack from leaving any trace on the caller's models or random state."""
 
+import inspect
 import random
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -29,10 +31,17 @@ def private_randomness(device: torch.device) -> Iterator[None]:
 @contextmanager
 def _eval_mode(model: nn.Module) -> Iterator[None]:
     flags = [(module, module.training) for module in model.modules()]
+    # Lightning refuses `self.log` outside a step, and an attack's passes are not the user's metrics.
+    loggers = [(vars(module), vars(module).get("log")) for module, _ in flags if hasattr(type(module), "log_dict")]
     try:
+        for attributes, _ in loggers:
+            attributes["log"] = lambda *_, **__: None
         model.eval()
         yield
     finally:
+        for attributes, own in loggers:
+            attributes.pop("log", None)
+            attributes.update({} if own is None else {"log": own})
         for module, training in flags:  # Parents first: `train` recurses, and would unfreeze BatchNorm.
             if module.training != training:
                 module.train(training)
@@ -59,6 +68,41 @@ def evaluating(model: Callable[..., Any]) -> Iterator[None]:
 
             restore.enter_context(register_module_forward_pre_hook(catch))
         yield
+
+
+def captured(function: Any) -> dict[str, Any]:
+    """What a callable holds, by name: its closure and globals, its bound object, or its arguments or attributes."""
+    if isinstance(function, partial):
+        given = {str(position): value for position, value in enumerate(function.args)}
+        return {**captured(function.func), **given, **function.keywords}
+    if inspect.ismethod(function):
+        return {"self": function.__self__}
+    if inspect.isfunction(function):
+        found = inspect.getclosurevars(function)
+        return {**dict(sorted(found.globals.items())), **found.nonlocals}
+    return {} if isinstance(function, type) else dict(getattr(function, "__dict__", {}))
+
+
+@contextmanager
+def frozen(model: nn.Module) -> Iterator[None]:
+    """Keep someone else's `backward()` from reaching the weights' gradients, or DDP's hooks on them."""
+    trained = [weight for weight in model.parameters() if weight.requires_grad and not weight.is_inference()]
+    try:
+        for weight in trained:
+            weight.requires_grad_(False)
+        yield
+    finally:
+        for weight in trained:
+            weight.requires_grad_(True)
+
+
+@contextmanager
+def without_cudnn() -> Iterator[None]:
+    enabled, torch.backends.cudnn.enabled = torch.backends.cudnn.enabled, False
+    try:
+        yield
+    finally:
+        torch.backends.cudnn.enabled = enabled
 
 
 class CloneInferenceTensors(TorchFunctionMode):

@@ -121,3 +121,11 @@ def by_label(kind: str, items: Any, build: Callable[..., Any], seed: int | None 
             if seed is not None and "seed" not in spec.settings:
                 found[label].seed = seed
     return found
+
+
+def as_given(items: Any) -> list[str]:
+    """Specs that would make `items` again. An object is only its label."""
+    pairs = labelled("item", items or []).items()
+    return [
+        f"{label}={item}" if isinstance(item, str | Path) and str(item) != label else label for label, item in pairs
+    ]

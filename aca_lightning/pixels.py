@@ -12,6 +12,8 @@ from aca_lightning.errors import InputError
 
 Size = tuple[int, int]
 
+_MOST_SHRINKING = 16  # in one step; CUDA's antialiasing runs out of shared memory at factors not far above
+
 
 def as_size(size: int | Sequence[int]) -> Size:
     """(height, width) from a pair or from the side of a square."""
@@ -23,6 +25,11 @@ def resize(images: Tensor, size: int | Sequence[int], mode: str = "bilinear") ->
     height, width = as_size(size)
     if images.shape[-2:] == (height, width):
         return images
+    if images.shape[-2] > _MOST_SHRINKING * height or images.shape[-1] > _MOST_SHRINKING * width:
+        between = [
+            max(new, -(-old // _MOST_SHRINKING)) for old, new in zip(images.shape[-2:], (height, width), strict=True)
+        ]
+        return resize(resize(images, between, mode), size, mode)
     shrinks = height < images.shape[-2] or width < images.shape[-1]
     wide = images.to(torch.promote_types(images.dtype, torch.float32))
     # Enlarging bilinearly gives the same pixels without the filter, and is much faster.
@@ -37,7 +44,8 @@ def to_uint8(images: Tensor) -> Tensor:
 
 def quantize(images: Tensor) -> Tensor:
     """The nearest images on the 8-bit grid: exactly what a PNG of them reads back as."""
-    return to_uint8(images).to(images.dtype) / 255
+    # By a tensor: for a number, CUDA multiplies by its reciprocal, which rounds differently.
+    return to_uint8(images).to(images.dtype) / images.new_full((), 255)
 
 
 def per_image(values: Tensor) -> Tensor:

@@ -1,16 +1,19 @@
 """What attacks and defences share as dataclasses of settings: checking them, and writing them down."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, fields, is_dataclass
-from hashlib import sha256
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
 
 from torch import Tensor, nn
 
 from aca_lightning.errors import InputError
-from aca_lightning.models.classifier import update_with_weights
+from aca_lightning.isolation import captured
+from aca_lightning.models.classifier import weights_digest
+from aca_lightning.pixels import pixel_digest
 
 
 @dataclass(kw_only=True, eq=False)
@@ -36,26 +39,26 @@ def _described_fields(value: Any) -> dict[str, Any]:
 
 
 def describe(value: Any) -> Any:
-    """`value` as plain data. Models become a digest of their weights and preprocessing, functions a name."""
+    """`value` as plain data. A model becomes a digest; a function its name and the constants that it holds."""
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, Settings):
         return value.describe()
-    if is_dataclass(value):
+    if isinstance(value, nn.Module):
+        known = ("input_size", "input_mean", "input_std", "interpolation", "function", "defense")
+        extras = {name: describe(getattr(value, name, None)) for name in known}
+        return weights_digest(value, json.dumps(extras) + re.sub(r"0x[0-9a-f]+", "", repr(value)))
+    if is_dataclass(value) and not isinstance(value, type):
         return _described_fields(value)
     if isinstance(value, Mapping):
         return {str(key): describe(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [describe(item) for item in value]
     if isinstance(value, Tensor):
-        return value.flatten().tolist()
+        return pixel_digest(value)
     if isinstance(value, Path):
         return str(value)
-    if isinstance(value, nn.Module):
-        known = ("input_size", "input_mean", "input_std", "interpolation", "function", "defense")
-        extras = {name: describe(getattr(value, name, None)) for name in known}
-        digest = sha256(json.dumps(extras).encode())
-        update_with_weights(digest, value)
-        return digest.hexdigest()
-    named = value if hasattr(value, "__qualname__") else type(value)
-    return f"{named.__qualname__}{describe(getattr(value, 'keywords', '')) or ''}"
+    kinds = bool | int | float | str | tuple | nn.Module | Settings  # Anything else may change as it runs.
+    held = {name: describe(item) for name, item in captured(value).items() if isinstance(item, kinds)}
+    named = value.func if isinstance(value, partial) else value
+    return {"name": getattr(named, "__qualname__", type(named).__qualname__), **held}

@@ -82,6 +82,8 @@ class ACATransform:
         image_key: Key | None = None,
         label_key: Key | None = None,
     ) -> None:
+        if not (targets is None or isinstance(targets, str | int) or callable(targets)):
+            raise InputError("targets must be the batch's key or position for them, or a function of the labels.")
         self.attack = ACA() if attack is None else as_attack(attack)
         self.normalization = Normalization(mean, std)
         self._given = members(model)
@@ -96,6 +98,9 @@ class ACATransform:
                 "Set num_workers=0, or call it in on_after_batch_transfer."
             )
         batch = inputs[0] if len(inputs) == 1 else inputs
+        example = getattr(self._given[0], "example_input_array", None)
+        if isinstance(batch, Tensor) and isinstance(example, Tensor) and batch.shape == example.shape:
+            return batch  # Lightning's model summary sends this through the transfer hooks.
         images, labels = self.layout.read(batch)
         single = images.ndim == 3
         with torch.inference_mode(False):

@@ -6,22 +6,16 @@ import numpy as np
 import torch
 import torchattack
 
+from aca_lightning.attacks import as_attack
+
 
 def _rival(kind, **settings):
     def attack(model, images, labels):
         for seed in (random.seed, np.random.seed, torch.manual_seed):  # It draws from the global generators.
             seed(0)
-        # It calls backward(), which would also differentiate the weights.
-        weights = [p for member in getattr(model, "models", [model]) for p in member.parameters() if p.requires_grad]
-        for weight in weights:
-            weight.requires_grad_(False)
-        try:
-            return kind(model, device=images.device, **settings)(images, labels).detach()
-        finally:
-            for weight in weights:
-                weight.requires_grad_(True)
+        return kind(model, device=images.device, **settings)(images, labels)
 
-    return attack
+    return as_attack(attack)
 
 
 def bsr(radius=8 / 255):

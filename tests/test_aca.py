@@ -148,3 +148,9 @@ def test_flat_regions_are_spared(net):
     images[..., :64] = 0.8
     edits = (quick()(net, images, [0, 0]) - images).abs()
     assert edits[..., :48].mean() < 0.25 * edits[..., 64:].mean()
+
+
+def test_a_floor_close_to_one(net):
+    images = photos(2, 96)
+    result = quick(floor=Floor(ssim=0.995))(net, images, [0, 0])
+    assert ((their_ssim(result, images) >= 0.995) & (their_ssim(result, images) < 0.9995)).all()

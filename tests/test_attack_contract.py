@@ -13,16 +13,21 @@ from torch.utils.checkpoint import checkpoint
 from aca_lightning import InputError, create_attack, list_attacks
 from aca_lightning.attacks import as_attack
 from aca_lightning.data.images import read_image, write_png
+from aca_lightning.manifolds import load_manifold
 
 
 @pytest.fixture(params=[*list_attacks(), "aca on sd", "aca-paper on sd"])
 def attack(request, pixel_folder, sd_folder):
     name, _, latent = request.param.partition(" on ")
-    manifold = {"manifold": sd_folder if latent else pixel_folder, "iterations": 2}
+    manifold = {
+        "manifold": sd_folder if latent else pixel_folder,
+        "iterations": 2,
+        "prompt": "a photo" if latent else None,
+    }
     settings = {
         "aca": manifold,
         "aca-fast": {"iterations": 2},
-        "aca-paper": {**manifold, "steps": 3, "null_text_iterations": 2, "prompt": "a photo"},
+        "aca-paper": {**manifold, "steps": 3, "null_text_iterations": 2},
     }
     return create_attack(name, **settings.get(name, {}))
 
@@ -104,7 +109,7 @@ def test_untargeted_and_targeted_attacks_reach_their_goal(name, resnet):
 
 @pytest.mark.parametrize("name", ["pgd", "aca"])
 def test_a_batch_that_does_not_fit_is_split_with_the_same_result(name, net, sd_folder):
-    settings = {"manifold": sd_folder, "iterations": 1, "views": 1, "prompt": list("abcde")} if name == "aca" else {}
+    settings = {"manifold": sd_folder, "iterations": 1, "views": 3, "prompt": list("abcde")} if name == "aca" else {}
     attack, net, images = create_attack(name, **settings), net.double(), photos(5, 16).double()
     weights = torch.randn(5, 5)
     arguments = {"images": images, "labels": [0] * 5, "objective": lambda logits: (logits * weights).sum(1)}
@@ -217,3 +222,37 @@ def test_unknown_names_and_settings_are_explained():
         create_attack("aca-paper", iteration=3)
     with pytest.raises(InputError, match="gradient must be one of"):
         create_attack("aca", gradient="exakt")
+
+
+@pytest.mark.parametrize("where", ["forward", "backward"])
+def test_nan_from_the_manifold_stops_the_attack(net, batch, where):
+    def spoil(_, inputs, output):
+        factor = torch.tensor([torch.nan, 1, 1, 1]).view(4, 1, 1, 1)
+        if where == "forward":
+            return output * factor
+        if output.requires_grad:
+            output.register_hook(lambda gradient: gradient * factor)
+
+    manifold = load_manifold("distilled")
+    manifold.network.register_forward_hook(spoil)
+    with pytest.raises(InputError, match="diffusion model gave NaN"):
+        quick(manifold=manifold)(net, *batch)
+
+
+def test_a_confident_model_is_attacked_in_float16_too(net, batch):
+    net[-1].bias.data[0] += 25
+    expected = create_attack("fgsm")(net, batch[0], [0] * 4)
+    with torch.autocast("cpu", torch.float16):
+        assert (create_attack("fgsm")(net, batch[0], [0] * 4) == expected).float().mean() > 0.95
+
+
+def test_a_textbook_function_cannot_touch_the_models_training_state(net, batch):
+    def textbook(model, images, labels):
+        model.train().zero_grad()
+        images = images.to(next(model.parameters()).device).requires_grad_()
+        nn.functional.cross_entropy(model(images), labels).backward()
+        return images + 8 / 255 * images.grad.sign()
+
+    before = snapshot(mid_training(net))
+    assert torch.equal(as_attack(textbook)(net, *batch), create_attack("fgsm")(net, *batch))
+    assert snapshot(net) == before

@@ -300,3 +300,10 @@ def test_lightning_cli_builds_the_callback(batch):
     cli = LightningCLI(Plain, run=False, args={"trainer": {"callbacks": [callback], "logger": False}})
     (built,) = (c for c in cli.trainer.callbacks if isinstance(c, ACACallback))
     assert (built.attack.iterations, built.share) == (3, 0.5)
+
+
+def test_a_head_that_starts_at_zero_trains(batch):
+    module = Plain()
+    nn.init.zeros_(module.net[-1].weight)
+    trainer(callbacks=[ACACallback("fgsm")], max_epochs=1).fit(module, loader(*batch))
+    assert (seen(module) != batch[0]).flatten(1).any(1).tolist() == [False, False, True, True]

@@ -46,6 +46,9 @@ def test_a_runs_config_repeats_it_and_report_compares_runs(data, capsys):
     assert aca("report", "one", "three") == 0
     for text in (capsys.readouterr().out, Path("comparison.html").read_text()):
         assert all(part in text for part in ("one (n = 3)", "three (n = 2)", "different images"))
+    Path("paper.tex").write_text("mine")
+    assert aca("report", "one", "--out", "paper.html") == 2
+    assert Path("paper.tex").read_text() == "mine"
 
 
 def test_generate_then_score_on_a_new_victim(data):
@@ -68,11 +71,15 @@ def test_generate_then_score_on_a_new_victim(data):
         (["--metrics", "lpisp"], "Did you mean 'lpips'"),
         (["--data", "./missing"], "neither a folder nor a Hub id"),
         (["--labels", "missing.csv"], "does not exist"),
+        (["--surrogate", "rn-50(sizes=32)"], "Did you mean 'size'"),
+        (["--trainer.accelerator", "tpu"], "--trainer options"),
         (["--saved", "missing"], "does not exist"),
     ],
 )
 def test_mistakes_fail_before_any_model_is_loaded(options, message, capsys, monkeypatch):
-    monkeypatch.setattr("aca_lightning.modules.lineup.load_classifier", lambda *_: pytest.fail("a model was loaded"))
+    monkeypatch.setattr(
+        "aca_lightning.modules.lineup.load_classifier", lambda name, size=None: pytest.fail("a model was loaded")
+    )
     assert aca("evaluate", *options) == 2
     assert message in capsys.readouterr().err
     assert not Path("runs").exists()

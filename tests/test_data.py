@@ -31,6 +31,7 @@ def read(root, classes=IMAGENET, **options):
         ("labels.csv", "filename,label,targeted_label\n1.png,305,999\n2.png,0,6\n", (999, 6)),
         ("val_rs.csv", "filename,label\n1.JPEG,306\n2.JPEG,1\n", (NO_LABEL, NO_LABEL)),
         ("labels.txt", "306\n1\n", (NO_LABEL, NO_LABEL)),
+        ("labels.txt", "3.060000e+02\n1.000000e+00\n", (NO_LABEL, NO_LABEL)),
         ("mine.csv", "\ufeffMy data;\r\n File Name ; LABEL\r\n;\r\n1.png;305.0\r\n2.png;0,0\r\n\r\n", (NO_LABEL,) * 2),
         ("names.csv", "filename,label\n1.png,dung beetle\n2.png,n01440764\n", (NO_LABEL, NO_LABEL)),
     ],
@@ -99,6 +100,7 @@ def test_hugging_face_folders(tmp_path, how):
     assert [opened[i][1] for i in range(3)] == [1, 2, 1]
     assert torch.equal(opened[2][0], images[2])
     assert len(DataSource(str(tmp_path / "set"), split="train").open()) == 1
+    assert [entry.id for entry in open_images(tmp_path / "set", training=True).entries] == ["train-0"]
 
 
 def test_a_torch_dataset():
@@ -125,3 +127,15 @@ def test_a_corrupt_image_is_named_before_any_work(tmp_path):
     path.write_bytes(path.read_bytes()[:60])
     with pytest.raises(InputError, match=r"Cannot read the image .*b\.png"):
         open_images(tmp_path).fingerprint()
+
+
+def test_split_folders_with_classes_numbered_from_one(tmp_path):
+    folder_of(tmp_path, "train/1/a.png", "val/1/b.png", "val/10/c.png")
+    assert read(tmp_path, label_base=1) == [("1/b", 0, NO_LABEL), ("10/c", 9, NO_LABEL)]
+    assert [entry.id for entry in open_images(tmp_path, training=True).entries] == ["1/a"]
+
+
+def test_class_names_in_a_label_file_define_the_classes_for_training(tmp_path):
+    (folder_of(tmp_path, "a.png", "b.png") / "labels.csv").write_text("filename,label\na.png,dog\nb.png,cat")
+    images = open_images(tmp_path, training=True)
+    assert ([entry.label for entry in images.entries], images.class_names) == ([1, 0], ["cat", "dog"])

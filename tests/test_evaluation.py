@@ -8,6 +8,7 @@ import torch
 from helpers import STANDARD, VGG, image_folder, photos, predictions, quick, small_net, trainer
 from lightning.pytorch.loggers import CSVLogger, TensorBoardLogger
 from torch.utils.data import DataLoader
+from torchvision.transforms import v2
 
 from aca_lightning import DefenseBenchmark, InputError, TransferEvaluation, create_attack, load_classifier
 from aca_lightning.data import DataSource
@@ -221,3 +222,52 @@ def test_a_stored_run_of_format_1_still_opens(tmp_path):
     expected = json.loads((stored / "results.json").read_text())
     assert write_reports(RunFolder(stored))["results"] == expected["results"]
     assert torch.equal(read_image(stored / "sources" / "0.png"), photos(1)[0])
+
+
+def brighter(amount):
+    return lambda images: (images + amount).clamp(0, 1)
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ({"defenses": {"d": brighter(0.1)}}, {"defenses": {"d": brighter(0.2)}}),
+        ({"defenses": v2.GaussianBlur(3, 1)}, {"defenses": v2.GaussianBlur(5, 1)}),
+        ({"defenses": "jpeg", "eot_samples": 1}, {"defenses": "jpeg", "eot_samples": 2}),
+    ],
+)
+def test_settings_inside_functions_and_modules_identify_a_run(data, first, second):
+    evaluate(data, DefenseBenchmark, {"limit_test_batches": 1}, **first)
+    with pytest.raises(InputError, match="different configuration"):
+        evaluate(data, DefenseBenchmark, **second)
+
+
+def test_white_box_means_the_same_weights(data):
+    standard, vgg = load_classifier(STANDARD), load_classifier(VGG)
+    victims = {"resized": f"{STANDARD}(size=33)", "same": lambda x: standard(x), "other": lambda x: vgg(x)}
+    records = evaluate(data, victims=victims).records()
+    assert set(records[records.white_box].victim) == {"resized", "same"}
+    assert (
+        evaluate(data, attacks=None, saved=next(Path("run/images").iterdir()), out="two").records().white_box.mean()
+        == 0.5
+    )
+
+
+def test_a_saved_run_brings_its_targets_and_stand_in_labels_and_checks_its_sources(data, tmp_path):
+    first = evaluate(DataSource(str(data), labels="none"), targeted=True, seed=3).records()
+    second = evaluate(None, attacks=None, surrogates=None, victims={"b": VGG}, saved="run/", out="again").records()
+    columns = ["id", "attack", "label", "target", "prediction"]
+    assert second[columns].equals(first.query("victim == 'b'")[columns].reset_index(drop=True))
+    write_png(data / "images" / "2.png", photos(1)[0])
+    with pytest.raises(InputError, match="was not made from this source"):
+        build(None, attacks=None, saved="run", out="third")
+
+
+def test_a_module_as_a_defence_runs_in_evaluation_mode(data):
+    evaluate(data, DefenseBenchmark, defenses=(norm := torch.nn.BatchNorm2d(3)))
+    assert (norm.training, norm.num_batches_tracked) == (True, 0)
+
+
+def test_a_defence_with_other_classes_is_refused(data):
+    with pytest.raises(InputError, match="the defence r3 has 5"):
+        build(data, DefenseBenchmark, defenses=f"r3=nips-r3(models={['helpers:small_net'] * 4})")

@@ -30,6 +30,12 @@ def test_after_batch_transfer_in_validate_and_fit(batch):
         def __init__(self):
             super().__init__()
             self.attack = ACATransform(quick(), self)
+            self.example_input_array = batch[0]
+
+        def forward(self, images):
+            if torch.is_grad_enabled():
+                self.log("inside", 1.0)
+            return self.net(images)
 
         def on_after_batch_transfer(self, inputs, dataloader_idx):
             return self.attack(inputs)
@@ -39,7 +45,7 @@ def test_after_batch_transfer_in_validate_and_fit(batch):
 
     module, data = Attacked(), DataLoader(TensorDataset(*batch), 4)
     trainer().validate(module, data)
-    trainer(max_epochs=2).fit(module, data)
+    trainer(max_epochs=2, enable_model_summary=True).fit(module, data)
     for (images, _), epoch in zip(module.seen, (0, 0, 1), strict=True):
         assert torch.equal(images, quick()(small_net(), *batch, epoch=epoch))
     assert module.state_dict().keys() == Plain().state_dict().keys()

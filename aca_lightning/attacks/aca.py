@@ -1,6 +1,7 @@
 """The Adversarial Content Attack (Chen et al., NeurIPS 2023): move an image's latent on a diffusion manifold."""
 
 import math
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
@@ -150,8 +151,12 @@ class ACA(Attack):
             if not last:
                 gain = self._gain(surrogate, iterate, render.sources, goal, draws)
                 (gradient,) = torch.autograd.grad(gain, latent)
-                velocity = accumulate(velocity, gradient.nan_to_num(0.0, 0.0, 0.0), self.momentum)
+                velocity = accumulate(velocity, gradient, self.momentum)
                 delta = ascend(delta, velocity, step_size, radius)
+        self._require(  # NaN from any iteration has stayed in the velocity.
+            bool(velocity.isfinite().all() & iterate.isfinite().all()),
+            "the diffusion model gave NaN or infinity. Check its weights, or pass precision='float32'",
+        )
         return render.finish(kept.where(per_image(found), iterate))
 
     def renderer(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Renderer:
@@ -167,6 +172,8 @@ class ACA(Attack):
                 self._require(len(prompt) == goal.batch_size, f"{len(prompt)} prompts for {goal.batch_size} images")
                 prompt = prompt[goal.rows]
             prompts = write_prompts(images, goal.labels, prompt, self._captioner, names, self.cache)
+        elif self.prompt is not None:
+            warnings.warn("The manifold is unconditional, so the prompt has no effect.", stacklevel=2)
         working = self._working_side(images)
         mapping = Mapping(**{setting.name: getattr(self, setting.name) for setting in fields(Mapping)})
         resized = resize(images, manifold.fit_size(images.shape, working))
@@ -213,7 +220,7 @@ class ACA(Attack):
             return change.square().mean((1, 2, 3))
         std = getattr(model, "input_std", 1.0) if self.surrogate_std is None else self.surrogate_std
         seen = resize(change, getattr(model, "input_size", None) or change.shape)
-        return torch.linalg.vector_norm(seen / channel_statistic(std).to(change), dim=(1, 2, 3))
+        return torch.linalg.vector_norm(seen / channel_statistic(std).to(change, non_blocking=True), dim=(1, 2, 3))
 
     @cached_property
     def _manifold(self) -> Manifold:

@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -12,7 +13,7 @@ from torch import Tensor
 
 from aca_lightning.attacks.goal import Goal, Objective
 from aca_lightning.attacks.surrogate import Models, Surrogate
-from aca_lightning.isolation import evaluating, private_randomness
+from aca_lightning.isolation import evaluating, frozen, private_randomness
 from aca_lightning.pixels import checked_pixels, per_image, quantize
 from aca_lightning.randomness import Draws
 from aca_lightning.settings import Settings
@@ -71,16 +72,23 @@ class Attack(Settings, ABC):
         """Split a batch that does not fit in memory. Each image gets the result that it would have had."""
         # A GPU reports that it is full, and we try again. A CPU would have the process killed instead.
         count = self.images_per_pass(surrogate, images) if images.device.type == "cpu" else len(images)
+        count, surrogate.pixel_budget = self._fitted.get(images.shape, (count, surrogate.pixel_budget))
         results: list[Tensor] = []
         while (done := sum(map(len, results))) < len(images):
             part = images[rows := slice(done, done + count)]
             try:
                 results.append(self.perturb(surrogate, part, goal.part(rows), Draws(part, self.seed, epoch)).detach())
             except torch.OutOfMemoryError:
-                if len(part) == 1:
+                if len(part) == 1 and surrogate.images_per_pass(part) == 1:
                     raise
-                count = (len(part) + 1) // 2
+                count, surrogate.pixel_budget = (len(part) + 1) // 2, surrogate.pixel_budget // 2
+                self._fitted[images.shape] = count, surrogate.pixel_budget
         return torch.cat(results)
+
+    @cached_property
+    def _fitted(self) -> dict[torch.Size, tuple[int, int]]:
+        """For each batch shape that did not fit: the images per part, and pixels per classifier pass, that did."""
+        return {}
 
     def images_per_pass(self, surrogate: Surrogate, images: Tensor) -> int:
         """How many such images to attack at once on a CPU."""
@@ -110,8 +118,10 @@ class FunctionAttack(Attack):
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
         with torch.no_grad():
             goal.check(surrogate(images[:1]))
-        targets = {} if goal.targets is None else {"targets": goal.targets}
-        result = self.function(surrogate, images.clone(), goal.labels, **targets)
+        given = {"targets": goal.targets, "objective": goal.objective}
+        with frozen(surrogate):
+            options = {name: value for name, value in given.items() if value is not None}
+            result = self.function(surrogate, images.clone(), goal.labels, **options)
         self._require(
             isinstance(result, Tensor) and result.shape == images.shape,
             "the function must return one tensor with the shape of its images",

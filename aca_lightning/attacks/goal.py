@@ -68,7 +68,10 @@ class Goal:
         if self.objective is not None:
             whole = logits.new_zeros(self.batch_size, logits.shape[1])  # It may hold tensors for the whole batch.
             whole[self.rows] = logits
-            return self.objective(whole)[self.rows]
+            values = self.objective(whole)
+            if values.shape != (self.batch_size,):
+                raise InputError("An objective must return one value per image. Use reduction='none' in its loss.")
+            return values[self.rows]
         classes, sign = (self.labels, 1) if self.targets is None else (self.targets, -1)
         if kind == "cross_entropy":
             return sign * F.cross_entropy(logits, classes, reduction="none")

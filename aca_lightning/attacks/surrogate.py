@@ -3,16 +3,16 @@
 import math
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
-from typing import Any
+from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 
 from aca_lightning.attacks.goal import Goal, Loss
-from aca_lightning.errors import InputError
-from aca_lightning.isolation import CloneInferenceTensors, evaluating
-from aca_lightning.models.classifier import input_dtype, logits_of
-from aca_lightning.pixels import Size, as_size, resize
+from aca_lightning.errors import InputError, ZeroGradientError
+from aca_lightning.isolation import CloneInferenceTensors, captured, evaluating, without_cudnn
+from aca_lightning.models.classifier import Classifier, input_dtype, logits_of
+from aca_lightning.pixels import as_size, per_image, resize
 
 Model = Callable[[Tensor], Any]
 Models = Model | Sequence[Model]
@@ -29,6 +29,8 @@ class _Function(nn.Module):
     def __init__(self, function: Model) -> None:
         super().__init__()
         self.function = function
+        # These tell its device and identify its weights.
+        self.held = nn.ModuleList(item for item in captured(function).values() if isinstance(item, nn.Module))
 
     def forward(self, images: Tensor) -> Any:
         with evaluating(self.function):
@@ -51,16 +53,30 @@ class Surrogate(nn.Module):
 
     def __init__(self, models: Models, device: torch.device) -> None:
         super().__init__()
-        self.models = members(models)  # A plain list: the attack must not own or move the models.
+        self.models = members(models)
+        self.members = nn.ModuleList(self.models)  # so that `parameters()` finds their device
+        self.pixel_budget = _CPU_PIXELS if device.type == "cpu" else _GPU_PIXELS
+        # cuDNN's recurrent layers refuse a backward pass in evaluation mode.
+        self._recurrent = any(isinstance(module, nn.RNNBase) for module in self.modules())
+        inner = (module.input_size for module in self.modules() if isinstance(module, Classifier))
+        self._most_pixels_read = max((math.prod(size) for size in inner if size), default=0)
         self._autocast = torch.is_autocast_enabled(device.type), torch.get_autocast_dtype(device.type)
         self._clones = False
         self._moved: Tensor | None = None
+
+    def train(self, mode: bool = True) -> Self:
+        """Does nothing: the modes of the caller's models are not an attack's to change."""
+        return self
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Does nothing, for the same reason."""
 
     def _call(self, model: Model, images: Tensor) -> Tensor:
         enabled, dtype = self._autocast
         try:
             with (
                 torch.autocast(images.device.type, dtype, enabled=enabled, cache_enabled=False),
+                without_cudnn() if self._recurrent else nullcontext(),
                 CloneInferenceTensors() if self._clones else nullcontext(),
             ):
                 # A copy, in case the model normalises its input in place.
@@ -84,15 +100,12 @@ class Surrogate(nn.Module):
 
     def images_per_pass(self, images: Tensor) -> int:
         """How many such images, as given or as a model enlarges them, make a pass of a reasonable size."""
-        pixels = max(math.prod(size) for size in (as_size(images.shape), *self._sizes(images)))
-        return max(1, (_CPU_PIXELS if images.device.type == "cpu" else _GPU_PIXELS) // pixels)
-
-    def _sizes(self, images: Tensor) -> set[Size]:
-        return {as_size(getattr(model, "input_size", None) or images.shape) for model in self.models}
+        return max(1, self.pixel_budget // max(images[0, 0].numel(), self._most_pixels_read))
 
     def shrink(self, images: Tensor) -> Tensor:
         """Images far larger than any of the models reads, reduced to what still leaves them detail to spare."""
-        wanted = max(160**2, 2 * max(map(math.prod, self._sizes(images))))
+        sizes = (as_size(getattr(model, "input_size", None) or images.shape) for model in self.models)
+        wanted = max(160**2, 2 * max(map(math.prod, sizes)))
         scale = math.sqrt(wanted / images[0, 0].numel())
         return resize(images, [max(1, round(scale * side)) for side in images.shape[-2:]]) if scale < 0.8 else images
 
@@ -117,12 +130,15 @@ class Surrogate(nn.Module):
         logits = self._call(model, images)
         total = torch.stack([goal.loss(view, loss).sum() for view in logits.split(len(goal.labels))]).sum()
         try:
-            (gradient,) = torch.autograd.grad(total, images)
+            (slope,) = torch.autograd.grad(total, logits)
+            # On a confident image the slope is tiny, and would vanish in a float16 model. A power of two is exact.
+            scale = torch.exp2(4 - slope.abs().amax(1).log2().ceil().clamp(min=-100))
+            (gradient,) = torch.autograd.grad(logits, images, slope * scale[:, None])
         except RuntimeError as error:
             if not any(sign in str(error) for sign in ("require grad", "used in the graph", "reentrant")):
                 raise
             raise InputError(_NO_GRADIENT.format(cause="its output is cut off from its input")) from error
-        gradient = gradient.nan_to_num(0.0, 0.0, 0.0)
+        gradient = (gradient / per_image(scale).to(gradient)).nan_to_num(0.0, 0.0, 0.0)
         self._moved = gradient.any() if self._moved is None else self._moved | gradient.any()
         return gradient
 
@@ -130,4 +146,4 @@ class Surrogate(nn.Module):
         """Raise if every gradient so far was zero or NaN: the model would only look robust."""
         if self._moved is not None and not self._moved:
             cause = "it was zero or NaN everywhere (allow_zero_gradient=True accepts that)"
-            raise InputError(_NO_GRADIENT.format(cause=cause))
+            raise ZeroGradientError(_NO_GRADIENT.format(cause=cause))

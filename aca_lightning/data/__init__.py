@@ -9,9 +9,10 @@ from torch import Tensor
 
 from aca_lightning.data.classes import Classes
 from aca_lightning.data.folders import load_folder
-from aca_lightning.data.huggingface import is_dataset_folder, load_huggingface
+from aca_lightning.data.huggingface import is_dataset_folder, open_split, read_table
 from aca_lightning.data.images import from_pil
 from aca_lightning.data.imageset import NO_LABEL, Entry, ImageSet
+from aca_lightning.data.splits import SPLITS, choose_split
 from aca_lightning.errors import InputError
 from aca_lightning.pixels import checked_pixels
 
@@ -36,9 +37,9 @@ class DataSource:
 
     Args:
         data: A folder of images, or a Hugging Face data set by id or folder. Default: bundled photographs.
-        split: The split of a Hugging Face data set. Default: validation, else test.
+        split: Its split or subfolder. Default: validation, else test; in training, train.
         labels: A label file, or "none" to ignore all labels. Default: the one in the folder.
-        label_base: Whether the label file counts classes from 0 or 1. Default: what its form implies.
+        label_base: Whether the labels count from 0 or 1. Default: what their form implies.
         size: Resize every image to this many pixels square. Default: native sizes.
         offset: Skip this many images.
         limit: Use at most this many images.
@@ -63,18 +64,25 @@ class DataSource:
         if self.size is not None and self.size < 1:
             raise InputError(f"size must be at least 1, not {self.size}.")
 
-    def open(self, classes: Classes | None = None) -> ImageSet:
+    def absolute(self) -> "DataSource":
+        """The same source, as seen from any working directory."""
+        paths = {"data": self.data, "labels": None if self.labels == "none" else self.labels}
+        return replace(self, **{k: str(Path(v).resolve()) for k, v in paths.items() if v and Path(v).exists()})  # type: ignore[arg-type]
+
+    def open(self, classes: Classes | None = None, training: bool = False) -> ImageSet:
         """The images, labelled with the indices of `classes`, or else with the source's own."""
         self.check()
         source = Path(self.data or PHOTOS)
         if source.is_dir() and not is_dataset_folder(source):
-            if self.split and not (source / self.split).is_dir():
-                raise InputError(f"{source} has no folder for the split {self.split!r}. Remove --split.")
-            images = load_folder(source / (self.split or ""), self.labels, self.label_base, classes)
-        elif self.labels not in (None, "none") or self.label_base is not None:
-            raise InputError("A Hugging Face data set has its own labels. Remove --labels and --label-base.")
+            children = [path.name for path in source.iterdir() if path.is_dir() and not path.name.startswith(".")]
+            if self.split or (children and set(children) <= SPLITS):
+                source /= choose_split(str(source), children, self.split, training)
+            images = load_folder(source, self.labels, self.label_base, classes)
+        elif self.labels not in (None, "none"):
+            raise InputError("A Hugging Face data set has its own labels. Remove --labels.")
         else:
-            images = load_huggingface(str(self.data), self.split, classes, self.labels != "none")
+            split, table = open_split(str(self.data), self.split, training)
+            images = read_table(str(self.data), split, table, classes, self.labels != "none", self.label_base or 0)
         return replace(images, size=self.size).select(self.offset, self.limit)
 
 
@@ -92,23 +100,24 @@ def as_source(data: Any) -> Any:
     return DataSource(None if data is None else str(data)) if data is None or isinstance(data, str | Path) else data
 
 
-def sample_image(data: Any) -> Tensor:
+def sample_image(data: Any, training: bool = False) -> Tensor:
     """One image, with which to ask a model for its classes before any labels are read."""
     data = as_source(data)
     if isinstance(data, DataSource):
+        data.check()
         data = replace(data, labels="none", label_base=None, offset=0, limit=1)
     elif not isinstance(data, ImageSet) and hasattr(data, "__getitem__") and len(data):
         data = [data[0]]
-    return open_images(data)[0][0]
+    return open_images(data, training=training)[0][0]
 
 
-def open_images(data: Any, classes: Classes | None = None) -> ImageSet:
+def open_images(data: Any, classes: Classes | None = None, training: bool = False) -> ImageSet:
     """From a `DataSource`, a folder or Hub id, an `ImageSet`, or any data set of (image, label) pairs."""
     if isinstance(data, ImageSet):
         return data
     data = as_source(data)
     if isinstance(data, DataSource):
-        return data.open(classes)
+        return data.open(classes, training)
     if not hasattr(data, "__getitem__") or not len(data):
         raise InputError("data must be a folder, a Hub id, or a non-empty data set (not a loader) of pairs.")
     pairs = _Pairs(data)

@@ -47,7 +47,7 @@ def _candidates(names: Sequence[str], classes: Classes) -> list[set[int]]:
     return [whole[key] or first[key] or other[key] for key in map(_plain, names)]
 
 
-def class_indices(names: Sequence[str], classes: Classes, *, ordered: bool) -> list[int]:
+def class_indices(names: Sequence[str], classes: Classes, *, ordered: bool, base: int = 0) -> list[int]:
     """The model's index for each of a data set's class `names`.
 
     Names are WordNet ids, the model's own names, or indices. Failing that, a full set of classes keeps its
@@ -56,8 +56,10 @@ def class_indices(names: Sequence[str], classes: Classes, *, ordered: bool) -> l
     found = _candidates(names, classes)
     if all(len(options) == 1 for options in found):
         return [min(options) for options in found]
-    if not any(found) and all(name.isdecimal() and int(name) < classes.count for name in names):
-        return [int(name) for name in names]
+    if not any(found) and all(name.isdecimal() and 0 <= int(name) - base < classes.count for name in names):
+        return [int(name) - base for name in names]
+    if not any(found) and all(name.isdecimal() for name in names) and len(names) == classes.count and not ordered:
+        raise InputError(f"The classes are numbered, but not from {base}. If from 1, pass --label-base 1.")
     in_place = all(index in options for index, options in enumerate(found) if options)
     if len(names) == classes.count and in_place and (ordered or not classes.names):
         return list(range(classes.count))

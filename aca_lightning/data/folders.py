@@ -10,7 +10,7 @@ from unicodedata import normalize
 from aca_lightning.data.classes import Classes, class_indices
 from aca_lightning.data.images import EXTENSIONS, read_image
 from aca_lightning.data.imageset import Entry, ImageSet
-from aca_lightning.data.label_files import KNOWN_FILES, read_label_file
+from aca_lightning.data.label_files import KNOWN_FILES, Row, read_label_file
 from aca_lightning.errors import InputError
 
 
@@ -78,9 +78,9 @@ def _label_file(folder: Path) -> Path | None:
     return found[0] if found else None
 
 
-def _listed(files: ImageFiles, path: Path, base: int | None, classes: Classes | None) -> list[Entry]:
+def _listed(files: ImageFiles, path: Path, rows: list[Row]) -> list[Entry]:
     entries: dict[str, Entry] = {}
-    for row in read_label_file(path, base, classes):
+    for row in rows:
         if (image_id := files.match(row.name)) is None:
             raise InputError(
                 f"{path}, line {row.line}: there is no image {row.name!r} in {files.root}. Correct or remove that row."
@@ -91,7 +91,7 @@ def _listed(files: ImageFiles, path: Path, base: int | None, classes: Classes | 
     return list(entries.values())
 
 
-def _by_class(files: ImageFiles, classes: Classes | None) -> tuple[list[Entry], list[str]]:
+def _by_class(files: ImageFiles, base: int, classes: Classes | None) -> tuple[list[Entry], list[str]]:
     """One image of each class in turn, so that a limit does not keep only the first classes."""
     members = defaultdict(list)
     for image_id in files.paths:
@@ -102,7 +102,7 @@ def _by_class(files: ImageFiles, classes: Classes | None) -> tuple[list[Entry], 
             )
         members[image_id.partition("/")[0]].append(image_id)
     names = sorted(members)
-    indices = class_indices(names, classes, ordered=False) if classes else range(len(names))
+    indices = class_indices(names, classes, ordered=False, base=base) if classes else range(len(names))
     columns = [
         [Entry(image_id, files.paths[image_id], index) for image_id in members[name]]
         for name, index in zip(names, indices, strict=True)
@@ -115,7 +115,8 @@ def load_folder(folder: Path, labels: str | None, base: int | None, classes: Cla
     names = None
     label_file = None if labels == "none" else Path(labels) if labels else _label_file(folder)
     if label_file:
-        entries = _listed(files, label_file, base, classes)
+        rows, names = read_label_file(label_file, base, classes)
+        entries = _listed(files, label_file, rows)
         listed = {entry.id for entry in entries}
         unlisted = [path for image_id, path in files.paths.items() if image_id not in listed]
         if unlisted and not labels:
@@ -124,7 +125,7 @@ def load_folder(folder: Path, labels: str | None, base: int | None, classes: Cla
                 f"rows, or name the file (--labels {label_file}) to use only the images that it lists."
             )
     elif labels != "none" and any("/" in image_id for image_id in files.paths):
-        entries, names = _by_class(files, classes)
+        entries, names = _by_class(files, base or 0, classes)
     else:
         entries = [Entry(image_id, path) for image_id, path in files.paths.items()]
     return ImageSet(entries, read_image, class_names=None if classes else names)

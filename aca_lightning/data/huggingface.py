@@ -10,7 +10,8 @@ from torch import Tensor
 from aca_lightning.data.classes import Classes, class_indices
 from aca_lightning.data.images import read_image
 from aca_lightning.data.imageset import NO_LABEL, Entry, ImageSet
-from aca_lightning.errors import InputError, loading, unknown_name
+from aca_lightning.data.splits import choose_split
+from aca_lightning.errors import InputError, loading
 
 _SAVED_MARKERS = ("dataset_dict.json", "state.json")
 _LABEL_COLUMNS = ("label", "labels", "fine_label")
@@ -39,7 +40,7 @@ class _Pixels:
         return read_image(BytesIO(self._bytes(row)), f"in row {row} of {self.source}")
 
 
-def _open_split(source: str, split: str | None) -> tuple[str, Any]:
+def open_split(source: str, split: str | None, training: bool) -> tuple[str, Any]:
     import datasets
 
     with loading("data set", source):
@@ -51,21 +52,13 @@ def _open_split(source: str, split: str | None) -> tuple[str, Any]:
             splits = datasets.load_dataset(source)
     if isinstance(splits, datasets.Dataset):
         return split or "row", splits
-    if split is None:
-        held_out = [name for name in ("validation", "val", "valid", "test") if name in splits]
-        if not held_out and len(splits) > 1:
-            raise InputError(f"{source} has the splits {', '.join(splits)}. Choose one with --split.")
-        split = (held_out or list(splits))[0]
-    if split not in splits:
-        raise unknown_name("split", split, splits)
+    split = choose_split(source, splits, split, training)
     return split, splits[split]
 
 
-def load_huggingface(source: str, split: str | None, classes: Classes | None, labelled: bool) -> ImageSet:
-    """One split: by default the validation split, else the test split, else the only one."""
+def read_table(source: str, split: str, table: Any, classes: Classes | None, labelled: bool, base: int) -> ImageSet:
     import datasets
 
-    split, table = _open_split(source, split)
     pictures = [name for name, kind in table.features.items() if isinstance(kind, datasets.Image)]
     if len(pictures) != 1:
         raise InputError(f"{source} must have one image column; its columns are {table.column_names}.")
@@ -89,8 +82,12 @@ def load_huggingface(source: str, split: str | None, classes: Classes | None, la
             names = sorted(set(labels))
             labels = list(map({name: index for index, name in enumerate(names)}.__getitem__, labels))
         if names and classes:
-            indices = class_indices(names, classes, ordered=ordered)
+            indices = class_indices(names, classes, ordered=ordered, base=base)
             labels, names = [indices[label] for label in labels], None
+        elif not names:
+            labels = [label - base for label in labels]
+            if min(labels) < 0:
+                raise InputError(f"{source} has labels below {base}. Check --label-base.")
     pixels = _Pixels(source, arrow[pictures[0]])
     prefix = split.partition("[")[0]
     entries = [Entry(f"{prefix}-{row}", row, label) for row, label in enumerate(labels)]

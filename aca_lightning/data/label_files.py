@@ -68,13 +68,18 @@ def _table(path: Path, lines: list[str]) -> tuple[list[_Cells], int]:
 
 
 def _number(text: str) -> int | None:
-    """A whole number, also as a spreadsheet writes it: 306.0 or 306,00."""
-    match = re.fullmatch(r"([+-]?\d{1,9})([.,]0{1,2})?", text)
-    return int(match[1]) if match else None
+    """A whole number, also as spreadsheets and NumPy write it: 306.0, 306,00 or 3.06e+02. Not 1,000."""
+    if not re.fullmatch(r"[+-]?(\d{1,9}([.,](0{1,2}|0{4,}))?|\d([.,]\d+)?[eE]\+?0?\d)", text):
+        return None
+    value = float(text.replace(",", "."))
+    return int(value) if value.is_integer() else None
 
 
-def read_label_file(path: Path, base: int | None, classes: Classes | None) -> list[Row]:
-    """Rows with labels that count from 0. `base` overrides what the form of the file implies."""
+def read_label_file(path: Path, base: int | None, classes: Classes | None) -> tuple[list[Row], list[str] | None]:
+    """Rows with labels that count from 0, and the class names if it uses names.
+
+    `base` overrides what the form of the file implies.
+    """
     lines = _lines(path)
     values = [line.strip() for line in lines if line.strip()]
     if values and _number(values[0]) is not None:  # The i-th label belongs to the image named i.
@@ -87,9 +92,10 @@ def read_label_file(path: Path, base: int | None, classes: Classes | None) -> li
     first = usual_base if base is None else base
 
     named: dict[str, int] = {}
-    if classes and all(label and not re.fullmatch(r"[\d.,+-]+", label) for _, _, label, _ in cells):
+    if all(label and not re.fullmatch(r"[\d.,+-][\d.,+eE-]*", label) for _, _, label, _ in cells):
         names = sorted({text for _, _, label, target in cells for text in (label, target) if text})
-        named = dict(zip(names, class_indices(names, classes, ordered=False), strict=True))
+        indices = class_indices(names, classes, ordered=False) if classes else range(len(names))
+        named = dict(zip(names, indices, strict=True))
 
     def index(text: str, line: int) -> int:
         if text in named:
@@ -106,7 +112,8 @@ def read_label_file(path: Path, base: int | None, classes: Classes | None) -> li
             )
         return number - first
 
-    return [
+    rows = [
         Row(line, name, index(label, line), index(target, line) if target else NO_LABEL)
         for line, name, label, target in cells
     ]
+    return rows, list(named) or None

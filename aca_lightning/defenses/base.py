@@ -11,6 +11,7 @@ from torch.utils.checkpoint import checkpoint
 
 from aca_lightning.attacks.surrogate import Model, members
 from aca_lightning.errors import InputError
+from aca_lightning.isolation import evaluating
 from aca_lightning.models.classifier import input_dtype, logits_of
 from aca_lightning.randomness import Draws
 from aca_lightning.settings import Settings
@@ -30,8 +31,11 @@ class Defense(Settings, ABC):
 
     seed: int = 0
 
-    eot_samples: ClassVar[int] = 1
-    """How many independent runs an adaptive attack averages by default; 1 if one run is enough."""
+    eot_samples: ClassVar[int] = 4
+    """How many independent runs an adaptive attack averages by default."""
+
+    deterministic: ClassVar[bool] = False
+    """If so, one run is all that an adaptive attack needs."""
 
     @abstractmethod
     def logits(self, classifiers: Sequence[nn.Module], images: Tensor, draws: Draws, bpda: bool) -> list[Tensor]:
@@ -99,7 +103,8 @@ class Defended(nn.Module):
         """The model for an attacker who knows the defence: BPDA, and EOT over `samples` random runs."""
         if samples is not None and samples < 1:
             raise InputError(f"An adaptive attack needs at least 1 sample, not {samples}.")
-        return Defended(self.classifier, self.defense, samples or self.defense.eot_samples)
+        runs = 1 if self.defense.deterministic else samples or self.defense.eot_samples
+        return Defended(self.classifier, self.defense, runs)
 
     def forward(self, images: Tensor) -> Tensor:
         if self.samples is None:
@@ -116,4 +121,8 @@ class FunctionDefense(Purifier):
     function: Any
 
     def purify(self, images: Tensor, draws: Draws) -> Tensor:
-        return self.function(images.clone())
+        (module,) = members(self.function)
+        with torch.inference_mode(False):
+            module.to(images.device)
+        with evaluating(module):
+            return module(images.to(input_dtype(module, images.dtype), copy=True)).to(images.dtype)

@@ -3,7 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -32,7 +32,6 @@ class DiffPure(Purifier):
     manifold: Any = "google/ddpm-cifar10-32"
     timestep: int | None = None
     steps: int | None = None
-    eot_samples: ClassVar[int] = 4
 
     def __post_init__(self) -> None:
         self._require(all(n is None or n >= 1 for n in (self.timestep, self.steps)), "counts must be 1 or more")

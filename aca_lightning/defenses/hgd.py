@@ -72,6 +72,7 @@ class HGDLocal(Purifier):
 
     weights: str | Path
     differentiable: ClassVar[bool] = True
+    deterministic: ClassVar[bool] = True
 
     @property
     def substitute(self) -> str | None:

@@ -4,7 +4,6 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -59,8 +58,6 @@ def _vote(models: Sequence[nn.Module], views: list[tuple[int, float, Tensor]]) -
 @dataclass(kw_only=True, eq=False)
 class NipsR3Local(Defense):
     """The six views, all read by the classifier that is defended."""
-
-    eot_samples: ClassVar[int] = 4
 
     @property
     def substitute(self) -> str | None:

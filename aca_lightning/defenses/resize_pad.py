@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
 import torch
 from torch import Tensor, nn
@@ -35,6 +36,7 @@ class ResizePad(Defense):
     """Averages the probabilities of `views` random views. That many are an expectation already (EOT)."""
 
     views: int = 30
+    eot_samples: ClassVar[int] = 1
 
     def __post_init__(self) -> None:
         self._require(self.views >= 1, "views must be 1 or more")

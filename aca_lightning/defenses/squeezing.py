@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from io import BytesIO
+from typing import ClassVar
 
 import torch
 from torch import Tensor
@@ -24,6 +25,7 @@ def jpeg(images: Tensor, quality: int) -> Tensor:
 @dataclass(kw_only=True, eq=False)
 class JPEG(Purifier):
     quality: int = 75
+    deterministic: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._require(1 <= self.quality <= 100, "quality must lie between 1 and 100")
@@ -37,6 +39,7 @@ class BitReduction(Purifier):
     """With n = 2^bits levels: min(floor(n x), n - 1) / (n - 1)."""
 
     bits: int = 2
+    deterministic: ClassVar[bool] = True
 
     def __post_init__(self) -> None:
         self._require(1 <= self.bits <= 8, "bits must lie between 1 and 8")

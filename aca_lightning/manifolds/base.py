@@ -5,7 +5,6 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from copy import deepcopy
 from functools import cached_property
-from hashlib import sha256
 from itertools import chain
 from typing import Any, Self
 
@@ -13,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from aca_lightning.errors import InputError
-from aca_lightning.models.classifier import input_dtype, update_with_weights
+from aca_lightning.models.classifier import input_dtype, weights_digest
 from aca_lightning.pixels import Size
 
 
@@ -105,16 +104,13 @@ class Manifold(nn.Module, ABC):
                     )
                     is_weight = isinstance(tensor, nn.Parameter)
                     copies[id(tensor)] = nn.Parameter(moved, requires_grad=False) if is_weight else moved
-                self._placements[device, dtype] = deepcopy(self, copies).eval()
+                self._placements[device, dtype] = placed = deepcopy(self, copies).eval()
+            vars(placed).pop("fingerprint", None)  # Its weights may have been rounded.
         return self._placements[device, dtype]
 
     @cached_property
     def fingerprint(self) -> str:
         """Identifies the schedule, configuration and weights, wherever they were loaded from."""
-        digest = sha256(repr((self.alphas, self.prediction)).encode())
-        for network in self.children():
-            config = getattr(network, "config", None)
-            if isinstance(config, dict):
-                digest.update(repr(sorted(item for item in config.items() if item[0][0] != "_")).encode())
-        update_with_weights(digest, self)
-        return digest.hexdigest()
+        configs = (getattr(network, "config", None) for network in self.children())
+        settings = [sorted(item for item in c.items() if item[0][0] != "_") for c in configs if isinstance(c, dict)]
+        return weights_digest(self, repr((self.alphas, self.prediction, settings)))

@@ -47,6 +47,7 @@ class Captioner:
         tokens = model.to(images.device).generate(
             **inputs.to(images.device, model.dtype), max_new_tokens=60, do_sample=False
         )
+        model.cpu()  # BLIP-2 would hold 16 GB of the GPU throughout the attack.
         captions = processor.batch_decode(tokens, skip_special_tokens=True)
         # Decoder-only language models repeat the question before they answer it.
         return [caption.rpartition("Answer:")[2].strip() for caption in captions]

@@ -98,7 +98,7 @@ class Mapping:
         if cache is None or self.inversion == "noise":  # Forward noise is cheaper than a file.
             found = compute(slice(None))
         else:
-            contexts = [(manifold.fingerprint, str(images.dtype), self, prompt) for prompt in prompts]
+            contexts = [(manifold.fingerprint, str(manifold.dtype), self, prompt) for prompt in prompts]
             entries = cached(cache, images, contexts, compute_each)
             found = {name: torch.stack([e[name] for e in entries]).to(images.device) for name in entries[0]}
         trajectory = found["trajectory"].unbind(1)

@@ -7,6 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from aca_lightning.errors import InputError
+from aca_lightning.isolation import without_cudnn
 from aca_lightning.pixels import per_image, quantize, resize
 
 MAX_PSNR = 100.0
@@ -29,8 +31,9 @@ def local_mean(maps: Tensor, sigma: float = 1.5) -> Tensor:
     taps = torch.arange(-reach, reach + 1, dtype=maps.dtype, device=maps.device)
     window = (-0.5 * (taps / sigma) ** 2).softmax(0).repeat(channels, 1, 1, 1)
     maps = F.pad(maps, (reach,) * 4, mode="reflect" if min(maps.shape[-2:]) > reach else "replicate")
-    maps = F.conv2d(maps.contiguous(memory_format=torch.channels_last), window, groups=channels)
-    return F.conv2d(maps, window.transpose(2, 3), groups=channels)
+    with without_cudnn():  # It may compute in TF32, which is too coarse for variances.
+        maps = F.conv2d(maps.contiguous(memory_format=torch.channels_last), window, groups=channels)
+        return F.conv2d(maps, window.transpose(2, 3), groups=channels)
 
 
 def _ssim_along(sources: Tensor, edits: Tensor) -> Callable[[Tensor | float], Tensor]:
@@ -84,6 +87,10 @@ class Floor:
     psnr: float = 24.0
     ssim: float = 0.80
 
+    def __post_init__(self) -> None:
+        if not (0 <= self.small_psnr <= 50 and 0 <= self.psnr <= 50 and 0 < self.ssim < 1):
+            raise InputError("A floor's PSNRs must lie between 0 and 50 dB, and its SSIM between 0 and 1.")
+
     def of(self, sources: Tensor) -> "Limits":
         least = sources.new_full((len(sources),), self.small_psnr)
         if max(sources.shape[-2:]) <= SMALL_SIDE:
@@ -116,18 +123,20 @@ class Limits:
         if self.ssim is None:
             return scale
         similarity = _ssim_along(self.sources, edits)
+        wanted = min(self.ssim + 3 * _SPARE_SSIM, (self.ssim + 1) / 2)
         for _ in range(3):  # 1/SSIM - 1 grows nearly as a power of the scale, so this converges fast.
             loss = (1 / similarity(scale).clamp(min=1e-3) - 1).clamp(min=1e-9)
-            scale = scale * per_image(((1 / (self.ssim + 3 * _SPARE_SSIM) - 1) / loss).clamp(max=1) ** 0.65)
+            scale = scale * per_image(((1 / wanted - 1) / loss).clamp(max=1) ** 0.65)
         return scale
 
     @torch.no_grad()
     def enforce(self, images: Tensor) -> Tensor:
         """8-bit images inside the floor: each edit shrinks until its rounded pixels pass."""
         edits, result = images - self.sources, quantize(images)
+        spare = min(_SPARE_SSIM, (1 - (self.ssim or 0)) / 4)
         for attempt in range(11):
             similarity = 1.0 if self.ssim is None else ssim(result, self.sources)
-            inside = self.admit(psnr(result, self.sources) - _SPARE_PSNR, similarity - _SPARE_SSIM)
+            inside = self.admit(psnr(result, self.sources) - _SPARE_PSNR, similarity - spare)
             if inside.all():
                 break
             scale = max(0.0, 1 - 2.0 ** (attempt - 9))  # 0.998, 0.996, 0.992, ..., 0

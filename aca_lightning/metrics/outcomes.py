@@ -19,3 +19,8 @@ def is_wrong(predictions: Any, labels: Any) -> Any:
 
 def is_success(predictions: Tensor, labels: Tensor, targets: Tensor | None) -> Tensor:
     return is_wrong(predictions, labels) if targets is None else predictions == targets
+
+
+def near_chance(classes: int) -> float:
+    """The accuracy a tenth of the way from guessing to perfect."""
+    return 1 / classes + 0.1 * (1 - 1 / classes)

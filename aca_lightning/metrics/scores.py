@@ -82,7 +82,6 @@ class Quality(Score):
             self.metric = pyiqa.create_metric(name, device="cpu")
 
     def prepare(self, sources: Tensor) -> Tensor:
-        self.metric.device = sources.device
         return self.metric(resize(sources, 224).clamp(0, 1).float()).flatten()
 
     def forward(self, images: Tensor, prepared: Tensor) -> Tensor:

@@ -75,7 +75,7 @@ def _fidelity(records: pd.DataFrame, timings: pd.DataFrame, scores: list[str]) -
             **{name: float(images[name].mean()) for name in ("psnr", "ssim")},
             **{f"least_{name}": float(images[name].min()) for name in ("psnr", "ssim")},
             "scores": {name: float(images[name].mean()) for name in scores if images[name].notna().any()},
-            "below_floor": rate(~images.within_floor),
+            "below_floor": rate((~images.within_floor).groupby(images.id).mean()),
             "seconds_per_image": (float(spent.seconds[trial] / spent.images[trial]) if trial in spent.index else None),
         }
 

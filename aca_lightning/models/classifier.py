@@ -1,6 +1,7 @@
 """A network with its preprocessing inside."""
 
 from collections.abc import Mapping, Sequence
+from hashlib import sha256
 from itertools import chain
 from typing import Any
 
@@ -41,10 +42,12 @@ def input_dtype(model: object, default: torch.dtype) -> torch.dtype:
     return next((tensor.dtype for tensor in tensors if tensor.is_floating_point()), default)
 
 
-def update_with_weights(digest: Any, model: nn.Module) -> None:
-    """Feed a module's weights and buffers to a `hashlib` digest."""
+def weights_digest(model: nn.Module, context: str = "") -> str:
+    """Identifies a module's weights and buffers, whatever their names and device, and the `context`."""
+    digest = sha256(context.encode())
     for tensor in chain(model.parameters(), model.buffers()):
-        digest.update(tensor.detach().to("cpu", torch.float32).contiguous().view(-1).numpy())
+        digest.update(tensor.detach().to("cpu", torch.float32).contiguous().view(-1).numpy().data)
+    return digest.hexdigest()
 
 
 class Classifier(nn.Module):

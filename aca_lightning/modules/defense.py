@@ -2,11 +2,12 @@
 
 from typing import Any
 
-from aca_lightning.defenses import as_defense, create_defense
+from aca_lightning.defenses import Purifier, as_defense, create_defense
 from aca_lightning.errors import InputError
+from aca_lightning.modules.preflight import shared_classes
 from aca_lightning.modules.transfer import TransferEvaluation
 from aca_lightning.modules.trials import NO_DEFENSE, Trial
-from aca_lightning.names import by_label
+from aca_lightning.names import as_given, by_label
 
 
 class DefenseBenchmark(TransferEvaluation):
@@ -33,15 +34,20 @@ class DefenseBenchmark(TransferEvaluation):
             raise InputError(f"{NO_DEFENSE!r} stands for the undefended victim, which is always scored.")
         super().__init__(data, **settings)
         self.defenses = {label: as_defense(defense) for label, defense in built.items()}
-        self.adaptive, self.eot_samples = adaptive, eot_samples
-        self.config |= {"defenses": list(self.defenses), "adaptive": adaptive, "eot_samples": eot_samples}
-        for defense in self.defenses.values():
-            defense.check(self.images[0][0][None])
+        self.adaptive = adaptive
+        self.choices |= {"adaptive": adaptive, "eot_samples": eot_samples}
+        self.config |= {"defenses": as_given(defenses), **self.choices}
+        sample = self.images[0][0][None]
+        for label, defense in self.defenses.items():
+            defense.check(sample)
+            if not isinstance(defense, Purifier):  # It may decide with networks of its own.
+                victim, model = next(iter(self.lineup.victims.items()))
+                shared_classes({victim: model, f"the defence {label}": defense(model)}, sample[0])
         if adaptive and not self.attacks:
             raise InputError("An adaptive run needs an attack; saved images cannot adapt. Add --attacks.")
         for label, attack in self.attacks.items() if adaptive else ():
             for victim, model in self.lineup.victims.items():
-                aims = {k: d(model).adaptive(eot_samples if d.eot_samples > 1 else 1) for k, d in self.defenses.items()}
+                aims = {name: defense(model).adaptive(eot_samples) for name, defense in self.defenses.items()}
                 known = [self.lineup.digests[victim]]
                 self.trials += [
                     Trial(f"{label} (adaptive)", victim, attack, [aim], known, judge=(victim, name))

@@ -60,7 +60,7 @@ class Distillation(Training):
         settings: dict[str, Any] = {"first": first, "native_size": full.native_size, "width": width}
         settings["alphas"] = full.alphas[: last + 1]
         student = DistilledManifold(**settings)
-        super().__init__(student, open_images(data), out, batch_size, workers)
+        super().__init__(student, open_images(data, training=True), out, batch_size, workers)
         if self.images[0][0].shape[1:] != (full.native_size,) * 2:
             raise InputError(f"The teacher knows images of {full.native_size} px. Pass --size {full.native_size}.")
         self.manifolds = (student, full)  # In a tuple, so that Lightning neither trains nor saves the teacher.

@@ -57,7 +57,7 @@ class FineTuning(Training):
     ) -> None:
         if model not in ARCHITECTURES:
             raise unknown_name("architecture", model, ARCHITECTURES)
-        images = open_images(data)
+        images = open_images(data, training=True)
         if not images.labelled:
             raise InputError("Training needs labels: use class folders, a label file or a labelled data set.")
         names = images.class_names

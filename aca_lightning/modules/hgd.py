@@ -47,7 +47,7 @@ class HGDTraining(Training):
     ) -> None:
         built = [as_attack(attack) for attack in by_label("attack", attacks, create_attack).values()]
         guide = load_classifier(model) if isinstance(model, str) else model
-        images = open_images(data, shared_classes({"the guide": guide}, sample_image(data)))
+        images = open_images(data, shared_classes({"the guide": guide}, sample_image(data, True)), training=True)
         if not images.labelled:
             raise InputError("Training needs labels: use class folders, a label file or a labelled data set.")
         denoiser = Denoiser(width)

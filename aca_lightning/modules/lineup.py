@@ -1,6 +1,7 @@
 """The models of an evaluation, loaded once each however often they are named."""
 
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,11 +10,17 @@ from torch import nn
 from aca_lightning.attacks.surrogate import members
 from aca_lightning.errors import InputError
 from aca_lightning.models import load_classifier
-from aca_lightning.names import by_label, labelled, parse_spec
+from aca_lightning.models.classifier import weights_digest
+from aca_lightning.names import by_label, create, labelled, parse_spec
 from aca_lightning.settings import describe
 
 DEFAULT_SURROGATE = "timm/resnet18.a1_in1k"
 DEFAULT_VICTIMS = ("timm/resnet50.a1_in1k", "timm/mobilenetv2_100.ra_in1k", "google/vit-base-patch16-224")
+
+
+def _knowledge(model: nn.Module) -> str:
+    """What an attacker who has `model` knows: its weights, whatever its name or preprocessing."""
+    return weights_digest(model) if model.state_dict() else describe(model)
 
 
 class Lineup:
@@ -38,14 +45,14 @@ class Lineup:
         for label, model in self.victims.items():
             if self.everyone.setdefault(label, model) is not model:
                 self.everyone[f"{label} (victim)"] = model
-        digests = {id(model): describe(model) for model in self.everyone.values()}
+        digests = {id(model): _knowledge(model) for model in self.everyone.values()}
         self.digests = {label: digests[id(model)] for label, model in self.victims.items()}
         self.known = {label: [digests[id(m)] for m in models] for label, models in self.surrogates.items()}
 
     def _load(self, name: str, **settings: Any) -> nn.Module:
         key = repr((name, settings))
         if key not in self._loaded:
-            self._loaded[key] = load_classifier(name, **settings)
+            self._loaded[key] = create("model", {name: partial(load_classifier, name)}, name, settings)
         return self._loaded[key]
 
     def _one(self, model: Any) -> nn.Module:

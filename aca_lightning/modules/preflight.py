@@ -9,7 +9,7 @@ from aca_lightning.data import NO_LABEL, Classes, ImageSet
 from aca_lightning.defenses.base import read
 from aca_lightning.errors import InputError
 from aca_lightning.isolation import evaluating
-from aca_lightning.metrics.outcomes import NO_PREDICTION, predict
+from aca_lightning.metrics.outcomes import NO_PREDICTION, near_chance, predict
 from aca_lightning.modules.work import read_batch
 
 _ROUNDS, _PER_ROUND = 8, 8
@@ -53,7 +53,7 @@ def check_labels(images: ImageSet, classes: Classes, targeted: bool) -> None:
 @torch.no_grad()
 def check_accuracy(label: str, model: nn.Module, images: ImageSet, classes: Classes) -> None:
     """Stop if `model` is near chance on clean images: every attack on it would look perfect."""
-    bar = 1 / classes.count + 0.1 * (1 - 1 / classes.count)
+    bar = near_chance(classes.count)
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     shifts: list[int | None] = []
     for indices in order[: _ROUNDS * _PER_ROUND].split(_PER_ROUND):

@@ -1,7 +1,7 @@
 """Transfer evaluation: attacks x surrogates x victims."""
 
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import asdict
 from hashlib import sha256
 from importlib.metadata import version
@@ -14,7 +14,7 @@ from lightning.pytorch.utilities import rank_zero_info
 from torch import nn
 
 from aca_lightning.attacks import as_attack, create_attack
-from aca_lightning.data import DataSource, Entry, ImageSet, as_source, open_images, sample_image
+from aca_lightning.data import DataSource, Entry, ImageSet, open_images, sample_image
 from aca_lightning.data.images import read_image, write_png
 from aca_lightning.defenses import Defense
 from aca_lightning.errors import InputError
@@ -22,10 +22,12 @@ from aca_lightning.metrics.scores import create_score
 from aca_lightning.modules.lineup import Lineup
 from aca_lightning.modules.logging import log_run
 from aca_lightning.modules.preflight import check_accuracy, check_labels, shared_classes
+from aca_lightning.modules.processes import Processes
+from aca_lightning.modules.saved import SavedImages
 from aca_lightning.modules.scoring import Scorer
-from aca_lightning.modules.trials import Trial, attack_trials, saved_trials
+from aca_lightning.modules.trials import Trial, attack_trials
 from aca_lightning.modules.work import Batch, Work, share_out
-from aca_lightning.names import by_label, labelled
+from aca_lightning.names import as_given, by_label
 from aca_lightning.pixels import quantize
 from aca_lightning.report import write_reports
 from aca_lightning.runs.folder import RunFolder
@@ -66,6 +68,7 @@ class TransferEvaluation(L.LightningModule):
 
     Attributes:
         results: The content of `results.json`, once the run is finished.
+        choices: The options, beyond the data, models, attacks and defences, that decide the results.
         config: What `config.yaml` will hold.
     """
 
@@ -89,7 +92,7 @@ class TransferEvaluation(L.LightningModule):
         super().__init__()
         if batch_size < 1:
             raise InputError(f"batch_size must be at least 1, not {batch_size}.")
-        self.out, self.targeted, self.seed, self.allow_chance = out, targeted, seed, allow_chance
+        self.out, self.seed, self.allow_chance = out, seed, allow_chance
         self.batch_size, self.workers = batch_size, workers
         self.results: dict[str, Any] | None = None
         self.defenses: dict[str, Defense] = {}
@@ -98,47 +101,46 @@ class TransferEvaluation(L.LightningModule):
         self.run = RunFolder(out or "runs")
         if out is not None:
             self.run.require_usable()
-        folders = {label: Path(folder) for label, folder in labelled("saved folder", saved or []).items()}
-        for folder in folders.values():
-            if not folder.is_dir():
-                raise InputError(f"The folder of saved images {str(folder)!r} does not exist.")
-        data = _sources_of(folders, data)
-        if isinstance(data, DataSource):
-            data.check()
-        attacks = attacks if attacks is not None else [] if folders else "aca"
+        folders = SavedImages(saved)
+        data = folders.sources(data)
+        attacks = attacks if attacks is not None else [] if saved else "aca"
         self.attacks = {k: as_attack(a) for k, a in by_label("attack", attacks, create_attack, seed=seed).items()}
-        if not self.attacks and not folders:
+        if not self.attacks and not saved:
             raise InputError("There is nothing to evaluate. Name an attack, or a folder of saved images.")
-        if folders and not self.attacks and not victims:
+        if not self.attacks and not victims:
             raise InputError("Name the models that should score the saved images with --victims.")
-
+        sample = sample_image(data)
         self.scores = by_label("metric", metrics, create_score)
         if clash := self.scores.keys() & COLUMNS.keys():
             raise InputError(f"A metric cannot be labelled {clash.pop()!r}, which names a column already.")
+
         self.lineup = Lineup(surrogates, victims, attacking=bool(self.attacks))
-        self.classes = shared_classes(self.lineup.everyone, sample_image(data))
-        self.images = open_images(data, self.classes)
-        check_labels(self.images, self.classes, targeted)
-        self.trials = list(attack_trials(self.attacks, self.lineup.surrogates, self.lineup.known, controls))
-        for label, folder in folders.items():
-            self.trials += saved_trials(label, folder, self.images)
+        self.classes = shared_classes(self.lineup.everyone, sample)
+        images = open_images(data, self.classes)
+        self.stand_in = None if images.labelled else next(iter(self.lineup.everyone))
+        self.images, self.targeted = folders.with_goals(images), targeted or folders.targeted
+        if self.stand_in and self.images.labelled:
+            self.stand_in = "the saved run's surrogate"
+        check_labels(self.images, self.classes, self.targeted)
+        self.trials = [
+            *attack_trials(self.attacks, self.lineup.surrogates, self.lineup.known, controls),
+            *folders.trials(self.images, self.lineup.known if surrogates else {}),
+        ]
         if len({(trial.attack, trial.surrogate) for trial in self.trials}) < len(self.trials):
             raise InputError("Saved images and another attack share a name. Name them apart: --saved LABEL=DIR.")
         for attack in self.attacks.values():
             attack.prepare()
         self.networks = nn.ModuleList([*self.lineup.everyone.values(), *self.scores.values()])
-        self.source = asdict(data) if isinstance(data, DataSource) else None
+        self.source = asdict(data.absolute()) if isinstance(data, DataSource) else None
+        self.choices: dict[str, Any] = {"metrics": as_given(metrics), "targeted": self.targeted, "seed": seed}
+        named = {"surrogate": surrogates, "victims": victims, "attacks": attacks, "saved": saved}
         self.config: dict[str, Any] = {
             **(self.source or {}),
-            "surrogate": list(self.lineup.surrogates),
-            "victims": list(self.lineup.victims),
-            "attacks": list(self.attacks),
-            "saved": list(folders),
+            **{option: as_given(items) for option, items in named.items()},
+            **self.choices,
             "controls": controls,
-            "targeted": targeted,
-            "metrics": list(self.scores),
             "batch_size": batch_size,
-            "seed": seed,
+            "allow_chance": allow_chance,
         }
 
     def configure_callbacks(self) -> L.Callback:
@@ -148,7 +150,8 @@ class TransferEvaluation(L.LightningModule):
         if stage not in ("validate", "test"):
             raise InputError(f"Run {type(self).__name__} with trainer.test or trainer.validate, not {stage}.")
         self.to(self.trainer.strategy.root_device)
-        self.run.path, self._done = self._on_first_process(self._open_run)
+        self._processes = Processes(self.trainer)
+        self.run.path, self._done = self._processes.once(self._open_run)
         self._scorer = Scorer(
             self.trials,
             self.lineup.victims,
@@ -161,19 +164,8 @@ class TransferEvaluation(L.LightningModule):
             seed=self.seed,
         )
 
-    def _on_first_process(self, task: Callable[[], Any]) -> Any:
-        """Run `task` on one process, and hand its result or its refusal to all of them."""
-        try:
-            outcome = task() if self.trainer.is_global_zero else None
-        except InputError as error:
-            outcome = error
-        outcome = self.trainer.strategy.broadcast(outcome)
-        if isinstance(outcome, InputError):
-            raise outcome
-        return outcome
-
     def _open_run(self) -> tuple[Path, set[int]]:
-        if self.images.labelled and not self.allow_chance:
+        if not self.stand_in and not self.allow_chance:
             for label, model in self.lineup.everyone.items():
                 check_accuracy(label, model, self.images, self.classes)
         files = [
@@ -186,14 +178,12 @@ class TransferEvaluation(L.LightningModule):
             "images": len(self.images),
             "pixels and labels": self.images.fingerprint(),
             "attacks": describe(self.attacks),
-            "surrogates": self.lineup.known,
-            "victims": self.lineup.digests,
+            "models": describe(self.lineup.everyone),
+            "victims": list(self.lineup.victims),
             "defenses": describe(self.defenses),
-            "trials": [[trial.attack, trial.surrogate, trial.judge] for trial in self.trials],
+            "trials": [[trial.attack, trial.surrogate, trial.known, trial.judge] for trial in self.trials],
             "saved images": files,
-            "metrics": list(self.scores),
-            "targeted": self.targeted,
-            "seed": self.seed,
+            **self.choices,
             "trainer precision": self.trainer.precision,
         }
         if self.out is None:
@@ -201,6 +191,7 @@ class TransferEvaluation(L.LightningModule):
         about = {
             "n": len(self.images),
             "data": self.source,
+            "classes": self.classes.count,
             "class_names": self.classes.names,
             "surrogates": {trial.surrogate: trial.known for trial in self.trials},
             "notes": self.notes(),
@@ -215,9 +206,8 @@ class TransferEvaluation(L.LightningModule):
     def notes(self) -> list[str]:
         """What a reader of the results must know."""
         notes = [f"{k} is a substitute: {d.substitute}." for k, d in self.defenses.items() if d.substitute]
-        if not self.images.labelled:
-            stand_in = next(iter(self.lineup.everyone))
-            notes.append(f"The images have no labels, so the predictions of {stand_in} stand in for them.")
+        if self.stand_in:
+            notes.append(f"The images have no labels, so the predictions of {self.stand_in} stand in for them.")
         if self.allow_chance:
             notes.append("The check for near-chance clean accuracy was switched off.")
         return notes
@@ -253,8 +243,7 @@ class TransferEvaluation(L.LightningModule):
             self.run.add(records, timings)
 
     def on_test_epoch_end(self) -> None:
-        self.trainer.strategy.barrier()
-        self.results = self._on_first_process(self._finish)
+        self.results = self._processes.once(self._finish)
         if self.results is not None:
             log_run(self, self.run, self.results)
 
@@ -276,15 +265,3 @@ class TransferEvaluation(L.LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self.on_test_epoch_end()
-
-
-def _sources_of(saved: Mapping[str, Path], data: Any) -> Any:
-    """`data` as a `DataSource` if it names one. Without any, saved images bring their run's."""
-    data = as_source(data)
-    if not saved or not isinstance(data, DataSource) or data.data is not None:
-        return data
-    run = RunFolder(next(iter(saved.values())))
-    if not run.exists or run.info()["data"] is None:
-        raise InputError(f"Name the clean images that {run.path} was made from with --data.")
-    changed = {key: value for key, value in asdict(data).items() if value}
-    return DataSource(**{**run.info()["data"], **changed})

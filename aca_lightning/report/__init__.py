@@ -2,13 +2,15 @@
 
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
+from aca_lightning.errors import InputError
 from aca_lightning.files import write_text
+from aca_lightning.metrics.outcomes import near_chance
 from aca_lightning.metrics.summary import summarize
 from aca_lightning.report import formats, tables
 from aca_lightning.report.chart import strength_chart
@@ -17,6 +19,19 @@ from aca_lightning.report.page import render_page
 from aca_lightning.runs.folder import FORMAT_VERSION, RunFolder
 
 __all__ = ["Report", "write_reports"]
+
+_STAMP = "Written by aca-lightning, which replaces this file when it reports again."
+
+
+def _warnings(results: dict[str, Any], info: dict[str, Any]) -> Iterator[str]:
+    if missing := sum(row["no_prediction"] for row in results["results"]):
+        yield f"{missing} outputs were NaN: neither correct nor a success."
+    for row in results["fidelity"]:
+        if not row["control"] and row["below_floor"]["value"] > 0.5:
+            yield f"Most results of {row['attack']} lie outside the fidelity floor, so the worst case leaves them out."
+    for row in results["worst_case"]:
+        if row["defense"] != "none" and row["clean_acc"]["value"] <= near_chance(info["classes"]):
+            yield f"{row['victim']} is near chance behind {row['defense']} even on clean images."
 
 
 class Report:
@@ -28,9 +43,9 @@ class Report:
         self.results = {name: summarize(run.records(), run.timings()) for name, run in self.runs.items()}
         infos = {name: run.info() for name, run in self.runs.items()}
         self.notes = [self._within(name, note) for name, info in infos.items() for note in info["notes"]]
-        for name, results in self.results.items():
-            if missing := sum(row["no_prediction"] for row in results["results"]):
-                self.notes.append(self._within(name, f"{missing} outputs were NaN: neither correct nor a success."))
+        self.notes += [
+            self._within(name, note) for name in infos for note in _warnings(self.results[name], infos[name])
+        ]
         if len({info["identity"]["pixels and labels"] for info in infos.values()}) > 1:
             self.notes.insert(0, "These runs used different images, sizes or labels. Compare them with care.")
 
@@ -71,9 +86,18 @@ class Report:
             galleries=galleries,
             provenance=provenance,
         )
-        write_text(page, html)
-        write_text(page.with_suffix(".md"), formats.markdown([*self.tables, self.details], self.notes))
-        write_text(page.with_suffix(".tex"), formats.latex(self.tables, self.notes))
+        texts = {
+            page: f"{html}\n<!-- {_STAMP} -->\n",
+            page.with_suffix(
+                ".md"
+            ): f"{formats.markdown([*self.tables, self.details], self.notes)}\n<!-- {_STAMP} -->\n",
+            page.with_suffix(".tex"): f"{formats.latex(self.tables, self.notes)}% {_STAMP}\n",
+        }
+        for path in texts:
+            if path.exists() and _STAMP.encode() not in path.read_bytes():
+                raise InputError(f"{path} exists and is not one of our reports. Move it, or choose another --out.")
+        for path, text in texts.items():
+            write_text(path, text)
 
 
 def write_reports(run: RunFolder) -> dict[str, Any]:

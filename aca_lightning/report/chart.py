@@ -20,7 +20,7 @@ def strength_chart(runs: Mapping[str, Results]) -> bytes:
         handles: list[Any] = []
         names = []
         for run, results in runs.items():
-            key, name = success(results)
+            key, _ = success(results)
             means = black_box(results)
             for row in results["fidelity"]:
                 trial = row["attack"], row["surrogate"]
@@ -39,13 +39,16 @@ def strength_chart(runs: Mapping[str, Results]) -> bytes:
                     )
                 handles.append(handle)
                 where = f"{run}: " if len(runs) > 1 else ""
-                names.append(f" {where}{trial[0]} on {trial[1]}" + ("" if trial in means else " (white-box)"))
+                names.append(
+                    f" {where}{trial[0]}{'' if key == 'asr' else ' (targeted)'} on {trial[1]}"
+                    + ("" if trial in means else " (white-box)")
+                )
         for axes, label in zip(panels, ("Mean PSNR in dB (50 or more drawn at 50)", "Mean SSIM"), strict=True):
             axes.set(xlabel=label, ylim=(-3, 103))
             axes.margins(x=0.1)
             axes.grid(alpha=0.25)
             axes.spines[["top", "right"]].set_visible(False)
-        panels[0].set_ylabel(f"Black-box {name} in %")
+        panels[0].set_ylabel("Black-box success in %")
         figure.legend(handles, names, loc="upper center", bbox_to_anchor=(0.5, -0.06), frameon=False, fontsize=9)
         figure.savefig(file := BytesIO(), format="svg", bbox_inches="tight", metadata={"Date": None})
     return file.getvalue()

@@ -43,7 +43,7 @@ class Exhibit:
 
 
 def exhibits(run: RunFolder) -> Iterator[Exhibit]:
-    records, classes = run.records(), Classes(0, run.info()["class_names"])
+    records, classes = run.records(), Classes(run.info()["classes"], run.info()["class_names"])
 
     def name(index: int) -> str:
         return "NaN" if index == NO_PREDICTION else classes.name(index)

@@ -73,6 +73,11 @@ def success(results: Results) -> tuple[str, str]:
     return "asr", "ASR"
 
 
+def _aimed(key: str) -> str:
+    """Tables are merged by title, and the two kinds of success must not share a column."""
+    return "" if key == "asr" else " (targeted)"
+
+
 def _grid(rows: list[Row], column: Callable[[Row], str], key: str) -> tuple[list[str], list[list[Cell]]]:
     """Trials down, `column` across, under the clean error where the figure is an error rate."""
     columns = _distinct(map(column, rows))
@@ -115,7 +120,7 @@ def transfer(results: Results) -> Table:
     columns, grid = _grid([r for r in results["results"] if r["defense"] == "none"], lambda r: r["victim"], key)
     means = black_box(results)
     return Table(
-        "Transfer",
+        "Transfer" + _aimed(key),
         f"{name} in % on undefended victims, n = {results['n']}. ASR is the error rate, clean errors included. "
         "* marks a victim whose weights the attacker used; the black-box mean leaves those out.",
         ["Attack", "Surrogate", *columns, "Black-box mean"],
@@ -130,7 +135,7 @@ def defenses(results: Results) -> list[Table]:
     for victim in _distinct(row["victim"] for row in results["results"] if row["defense"] != "none"):
         columns, grid = _grid([row for row in results["results"] if row["victim"] == victim], _defense, key)
         caption = f"{name} in % on this victim behind each defence, n = {results['n']}. * marks known weights."
-        tables.append(Table(f"Defences: {victim}", caption, ["Attack", "Surrogate", *columns], 2, grid))
+        tables.append(Table(f"Defences: {victim}{_aimed(key)}", caption, ["Attack", "Surrogate", *columns], 2, grid))
     return tables
 
 

@@ -57,6 +57,8 @@ class RunFolder:
 
     def require_usable(self) -> None:
         """Refuse a path that holds anything but a run."""
+        if blocker := next((parent for parent in self.path.parents if parent.is_file()), None):
+            raise InputError(f"{blocker} is a file, so {self.path} cannot be made. Choose another --out.")
         occupied = self.path.exists() and (
             not self.path.is_dir() or any(not entry.name.startswith(".") for entry in self.path.iterdir())
         )
