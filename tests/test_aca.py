@@ -154,3 +154,11 @@ def test_a_floor_close_to_one(net):
     images = photos(2, 96)
     result = quick(floor=Floor(ssim=0.995))(net, images, [0, 0])
     assert ((their_ssim(result, images) >= 0.995) & (their_ssim(result, images) < 0.9995)).all()
+
+
+@pytest.mark.parametrize(("prepare", "shrinks"), [(torch.nn.Identity(), True), (torch.nn.Hardtanh(0.2, 0.8), False)])
+def test_a_wrapped_classifier_gets_a_smaller_copy_only_if_the_wrapper_leaves_pixels_alone(prepare, shrinks):
+    model, widths = torch.nn.Sequential(prepare, load_classifier(VGG)), []
+    model.register_forward_pre_hook(lambda _, inputs: widths.append(inputs[0].shape[-1]))
+    quick()(model, photos(1, 300), [0])
+    assert widths[-1] == (160 if shrinks else 300)

@@ -22,7 +22,7 @@ from aca_lightning.manifolds import Manifold, fastest_dtype, load_manifold
 from aca_lightning.manifolds.captions import BLIP2, Captioner
 from aca_lightning.manifolds.chain import Mapping
 from aca_lightning.metrics.fidelity import Floor
-from aca_lightning.models.classifier import Statistic, channel_statistic
+from aca_lightning.models.classifier import Classifier, Statistic, channel_statistic
 from aca_lightning.pixels import per_image, quantize, resize
 from aca_lightning.randomness import Draws
 
@@ -218,8 +218,9 @@ class ACA(Attack):
     def _distance(self, model: Model, change: Tensor) -> Tensor:
         if self.distance == "mse":
             return change.square().mean((1, 2, 3))
-        std = getattr(model, "input_std", 1.0) if self.surrogate_std is None else self.surrogate_std
-        seen = resize(change, getattr(model, "input_size", None) or change.shape)
+        std: Statistic
+        size, std = (model.input_size, model.input_std) if isinstance(model, Classifier) else (None, 1.0)
+        seen, std = resize(change, size or change.shape), std if self.surrogate_std is None else self.surrogate_std
         return torch.linalg.vector_norm(seen / channel_statistic(std).to(change, non_blocking=True), dim=(1, 2, 3))
 
     @cached_property

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Sequence
-from contextlib import nullcontext
+from contextlib import ExitStack, nullcontext
 from typing import Any, Self
 
 import torch
@@ -12,7 +12,7 @@ from aca_lightning.attacks.goal import Goal, Loss
 from aca_lightning.errors import InputError, ZeroGradientError
 from aca_lightning.isolation import CloneInferenceTensors, captured, evaluating, without_cudnn
 from aca_lightning.models.classifier import Classifier, input_dtype, logits_of
-from aca_lightning.pixels import as_size, per_image, resize
+from aca_lightning.pixels import Size, as_size, per_image, resize
 
 Model = Callable[[Tensor], Any]
 Models = Model | Sequence[Model]
@@ -104,10 +104,30 @@ class Surrogate(nn.Module):
 
     def shrink(self, images: Tensor) -> Tensor:
         """Images far larger than any of the models reads, reduced to what still leaves them detail to spare."""
-        sizes = (as_size(getattr(model, "input_size", None) or images.shape) for model in self.models)
+        if images[0, 0].numel() <= 2 * self._most_pixels_read or not self._most_pixels_read:
+            return images
+        sizes = (self._size_read(model, images[:1]) for model in self.models)
         wanted = max(160**2, 2 * max(map(math.prod, sizes)))
         scale = math.sqrt(wanted / images[0, 0].numel())
         return resize(images, [max(1, round(scale * side)) for side in images.shape[-2:]]) if scale < 0.8 else images
+
+    @torch.no_grad()
+    def _size_read(self, model: nn.Module, image: Tensor) -> Size:
+        """The size to which `model` resizes `image`, if it is a `Classifier` or hands one the very same pixels."""
+        if isinstance(model, Classifier) and model.input_size:
+            return model.input_size
+        sizes: list[Size] = []
+
+        def watch(reader: Any, inputs: tuple[Tensor, ...]) -> None:
+            untouched = bool(inputs) and torch.equal(inputs[0], image.to(inputs[0].dtype))
+            sizes.append(reader.input_size if untouched else as_size(image.shape))
+
+        with ExitStack() as hooks:
+            for module in model.modules():
+                if isinstance(module, Classifier) and module.input_size:
+                    hooks.enter_context(module.register_forward_pre_hook(watch))
+            self._call(model, image)
+        return max(sizes, key=math.prod, default=as_size(image.shape))
 
     @torch.no_grad()
     def fooled(self, images: Tensor, goal: Goal) -> Tensor:
