@@ -29,7 +29,7 @@ if __name__ == "__main__":
     images = DataSource(**run.info()["data"]).open()
     position = {entry.id: index for index, entry in enumerate(images.entries)}
     header("attack", "n", "mean", "largest", "photographs at or under 0.5")
-    for attack, rows in run.records().drop_duplicates("image").groupby("attack", sort=False):
+    for attack, rows in run.records().query("psnr < 100").drop_duplicates("image").groupby("attack", sort=False):
         pairs = ((images[position[r.id]][0], read_image(run.file(r.image))) for r in rows.itertuples())
         ratios = torch.stack([smudge(*pair) for pair in pairs])
         row(attack, len(ratios), ratios.mean().item(), ratios.max().item(), int((ratios <= 0.5).sum()))

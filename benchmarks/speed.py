@@ -99,7 +99,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--sizes", type=int, nargs="+", default=list(LARGE_BATCH), choices=list(LARGE_BATCH))
     parser.add_argument("--attacks", nargs="+", default=list(ATTACKS), choices=list(ATTACKS))
-    parser.add_argument("--interfaces", nargs="*", default=["aca", "aca-fast"], help="attacks to time through all")
+    parser.add_argument("--interfaces", nargs="*", default=["aca-fast"], help="attacks to time through all")
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     logging.disable(logging.WARNING)

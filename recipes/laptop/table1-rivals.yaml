@@ -1,4 +1,4 @@
-# aca evaluate: the same for ACA.fast(), MI-FGSM, and BSR at about ACA's SSIM. Needs torchattack.
+# aca evaluate: the same for ACA.fast(), MI-FGSM, and BSR a little above ACA's SSIM. Needs torchattack.
 data: data/nips17  # images/ and images.csv of the NIPS 2017 set
 size: 224
 offset: 50
