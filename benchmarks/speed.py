@@ -91,7 +91,7 @@ def interfaces(name, attack, model_name, model, images, labels, scratch):
 
 def classifier_alone(model, images, times):
     """Forward and backward passes of the classifier, and nothing else."""
-    for chunk in images.repeat(times, 1, 1, 1).split(64 if DEVICE.type == "cuda" else 16):
+    for chunk in images.repeat(times, 1, 1, 1).split(64 if DEVICE.type == "cuda" else 4):
         torch.autograd.grad(model(chunk := chunk.clone().requires_grad_()).sum(), chunk)
 
 

@@ -17,7 +17,7 @@ from aca_lightning.pixels import Size, as_size, per_image, resize
 Model = Callable[[Tensor], Any]
 Models = Model | Sequence[Model]
 
-_CPU_PIXELS, _GPU_PIXELS = 2**19, 2**22
+_CPU_PIXELS, _GPU_PIXELS = 2**17, 2**22  # in one pass; a CPU is fastest while activations stay in its caches
 _NO_GRADIENT = (
     "The model gives no gradient with respect to its input: {cause}. Remove torch.no_grad(), .detach() and "
     "NumPy calls from its forward, use use_reentrant=False in activation checkpointing, attack a rounding or "

@@ -19,7 +19,7 @@ IMAGENET_STD = (0.229, 0.224, 0.225)
 
 def channel_statistic(values: Statistic) -> Tensor:
     """A mean or std, shaped to broadcast over NCHW."""
-    return torch.as_tensor(values, dtype=torch.float64).view(1, -1, 1, 1).cpu()
+    return torch.as_tensor(values, dtype=torch.float64, device="cpu").view(1, -1, 1, 1)
 
 
 def logits_of(output: Any) -> Tensor:
