@@ -25,10 +25,7 @@ class SavedImages:
             if not folder.is_dir():
                 raise InputError(f"The folder of saved images {str(folder)!r} does not exist.")
         self.runs = {label: run for label, folder in self.folders.items() if (run := RunFolder(folder)).exists}
-
-    @property
-    def targeted(self) -> bool:
-        return any(run.info()["identity"]["targeted"] for run in self.runs.values())
+        self.targeted = any(run.info()["identity"]["targeted"] for run in self.runs.values())
 
     def sources(self, data: Any) -> Any:
         """`data`; or if that names none, the data of the first saved run, under any options that were given."""
