@@ -30,19 +30,20 @@ def test_the_callback_on_two_processes(strategy):
 def command(tmp_path, resnet):
     data = image_folder(tmp_path / "data", resnet)
     models = ["--surrogate", STANDARD, "--victims", STANDARD, VGG, "--defenses", "resize-pad(views=2)"]
-    return ["evaluate", "--data", str(data), *models, "--attacks", "aca-fast", "--metrics", "--trainer.accelerator=cpu"]
+    # Processes differ in their threads, and so in rounding, which signed steps amplify in anything but float64.
+    exact = ["--trainer.accelerator=cpu", "--trainer.precision=64-true"]
+    return ["evaluate", "--data", str(data), *models, "--attacks", "aca-fast", "--metrics", *exact]
 
 
 def test_seven_images_on_two_processes_give_the_single_process_records(command):
     assert main([*command, "--batch-size", "3", "--out", "one"]) == 0
     python("-m", "aca_lightning", *command, "--batch-size", "3", "--out", "two", "--trainer.devices", "2", timeout=400)
     assert RunFolder("two").records().id.nunique() == 7
-    one, two = (RunFolder(name).records() for name in ("one", "two"))
-    assert one.round(3).equals(two.round(3))
+    assert Path("one/records.csv").read_text() == Path("two/records.csv").read_text()
 
 
 def test_a_killed_run_resumes_with_the_same_records(command):
-    command += ["--batch-size", "1", "--trainer.precision", "64-true"]
+    command += ["--batch-size", "1"]
     process = subprocess.Popen([sys.executable, "-m", "aca_lightning", *command, "--out", "killed"])
     while len(list(Path("killed").glob("parts/*.json"))) < 2 and process.poll() is None:
         time.sleep(0.01)

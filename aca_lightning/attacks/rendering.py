@@ -65,6 +65,7 @@ class Renderer:
                 latents = self.chain(delta)
             handle = latents.requires_grad_()
         images = with_channels(self.chain.manifold.decode(latents), self.sources.shape[1])
+        unedited = self.transfer and self._unperturbed is None
         if self.transfer:
             if self._unperturbed is None:
                 self._unperturbed = images.detach()
@@ -74,7 +75,7 @@ class Renderer:
             images = resize(images, self.sources.shape)
         if self.boundary:
             images = soft_boundary(images)
-        if self.limits is not None:
+        if self.limits is not None and not unedited:
             images = replace(self.limits, sources=self.sources).hold(images)
         return images, handle
 

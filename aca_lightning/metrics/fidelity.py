@@ -58,6 +58,10 @@ def ssim(images: Tensor, sources: Tensor) -> Tensor:
     return _ssim_along(sources, images - sources)(1.0)
 
 
+def is_small(images: Tensor) -> bool:
+    return max(images.shape[-2:]) <= SMALL_SIDE
+
+
 def is_enlarged(images: Tensor) -> Tensor:
     """Which images hold no more detail than 64 px can: they survive a round trip through that size."""
     height, width = images.shape[-2:]
@@ -93,7 +97,7 @@ class Floor:
 
     def of(self, sources: Tensor) -> "Limits":
         least = sources.new_full((len(sources),), self.small_psnr)
-        if max(sources.shape[-2:]) <= SMALL_SIDE:
+        if is_small(sources):
             return Limits(sources, least, None)
         return Limits(sources, least.where(is_enlarged(sources), self.psnr), self.ssim)
 
