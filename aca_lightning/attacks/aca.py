@@ -18,10 +18,11 @@ from aca_lightning.attacks.rendering import Renderer, texture_weights
 from aca_lightning.attacks.steps import accumulate, ascend
 from aca_lightning.attacks.surrogate import Model, Surrogate
 from aca_lightning.attacks.views import views_of
+from aca_lightning.data import ImageSet
 from aca_lightning.manifolds import Manifold, fastest_dtype, load_manifold
 from aca_lightning.manifolds.captions import BLIP2, Captioner
 from aca_lightning.manifolds.chain import Mapping
-from aca_lightning.metrics.fidelity import Floor
+from aca_lightning.metrics.fidelity import Floor, is_small
 from aca_lightning.models.classifier import Classifier, Statistic, channel_statistic
 from aca_lightning.pixels import per_image, quantize, resize
 from aca_lightning.randomness import Draws
@@ -82,7 +83,8 @@ class ACA(Attack):
         distance_weight: Of the distance to the source (beta).
         distance: "l2" is the released norm, on what the model sees; "mse" is the printed form, on pixels.
         surrogate_std: The std in the "l2" distance. Default: the model's own if it is known, else 1.
-        views: The image itself, and this many less one random views, share each gradient.
+        views: The image itself, and this many less one random views, share each gradient. Default: 16, or 8
+            for images up to 64 px.
         flat_weight: The share of the edit that reaches flat regions, where it would show. 1 is all of it.
         keep: Return the latest iterate that was "fooling" the model, else the last; or always the "last".
         floor: The fidelity that every result keeps, or None.
@@ -114,7 +116,7 @@ class ACA(Attack):
     distance_weight: float = 0.0
     distance: Literal["l2", "mse"] = "l2"
     surrogate_std: Statistic | None = None
-    views: int = 8
+    views: int | None = None
     flat_weight: float = 0.05
     keep: Literal["fooling", "last"] = "fooling"
     floor: Floor | None = field(default_factory=Floor)
@@ -170,7 +172,7 @@ class ACA(Attack):
             prompt = self.prompt
             if prompt is not None and not isinstance(prompt, str):
                 self._require(len(prompt) == goal.batch_size, f"{len(prompt)} prompts for {goal.batch_size} images")
-                prompt = prompt[goal.rows]
+                prompt = [prompt[row] for row in goal.rows.tolist()]
             prompts = write_prompts(images, goal.labels, prompt, self._captioner, names, self.cache)
         elif self.prompt is not None:
             warnings.warn("The manifold is unconditional, so the prompt has no effect.", stacklevel=2)
@@ -208,8 +210,8 @@ class ACA(Attack):
 
         The classifier's passes are finished here, so the manifold is traversed once however many there were.
         """
-        views = views_of(iterate, self.views, draws)
-        gain = (views * surrogate.gradient(views, goal, self.loss)).sum() / self.views
+        views = views_of(iterate, self.views or (8 if is_small(images) else 16), draws)
+        gain = (views * surrogate.gradient(views, goal, self.loss)).sum() / len(views)
         if self.distance_weight:
             distances = torch.stack([self._distance(model, iterate - images) for model in surrogate.models])
             gain = gain - self.distance_weight * distances.mean(0).sum()
@@ -231,7 +233,7 @@ class ACA(Attack):
     def _captioner(self) -> Callable[[Tensor], Sequence[str]] | None:
         return Captioner(self.captioner) if isinstance(self.captioner, str) else self.captioner
 
-    def prepare(self) -> None:
+    def prepare(self, pool: ImageSet | None = None) -> None:
         if self._manifold.conditional and self.prompt is None and isinstance(self._captioner, Captioner):
             self._captioner.check()
 
@@ -247,7 +249,7 @@ class ACA(Attack):
         super().__post_init__()
         for name in ("steps", "null_text_iterations", "iterations", "step_size", "radius", "momentum"):
             self._require((getattr(self, name) or 0) >= 0, f"{name} must be 0 or more")
-        self._require(self.views >= 1, "views must be 1 or more")
+        self._require(self.views is None or self.views >= 1, "views must be 1 or more")
         self._require(self.noise is None or self.noise > 0, "noise must be positive, or None")
         self._require(self.working_size is None or self.working_size > 0, "working_size must be positive")
         self._require(0 <= self.flat_weight <= 1, "flat_weight must lie in [0, 1]")

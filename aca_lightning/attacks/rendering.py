@@ -6,8 +6,8 @@ import torch
 from torch import Tensor
 
 from aca_lightning.manifolds.chain import Chain
-from aca_lightning.metrics.fidelity import Limits, local_mean
-from aca_lightning.pixels import resize, with_channels
+from aca_lightning.metrics.fidelity import Limits, is_small, local_mean
+from aca_lightning.pixels import per_image, resize, with_channels
 
 _PLAIN = 0.02
 """Regions with less local contrast than this count as plain, even in an image that has nothing busier."""
@@ -28,6 +28,9 @@ def texture_weights(images: Tensor, flat: float) -> Tensor:
     contrast = local_mean(detail.clamp(min=1e-12).sqrt(), 2.0)
     knee = (0.7 * contrast.mean((1, 2, 3), keepdim=True)).clamp(min=_PLAIN)
     busy = contrast**2 / (contrast**2 + knee**2)
+    if not is_small(images):  # Even where all is busy, the calmest parts show an edit first.
+        quartile = contrast.flatten(1).kthvalue(max(1, contrast[0].numel() // 4)).values
+        busy = busy / (1 + (0.8 * per_image(quartile) / contrast) ** 4)
     return resize(flat + (1 - flat) * busy, images.shape)
 
 
