@@ -51,11 +51,14 @@ class ACACallback(L.Callback):
     Validation and test log `aca/clean_acc`, `aca/robust_acc`, `aca/asr`, `aca/psnr` and `aca/ssim`.
 
     Args:
-        attack: An attack, its name, or a function with an attack's call signature. None is `ACA()`.
+        attack: An attack, its name, a function with an attack's call signature, or a list of those, of which
+            each image gets one. None is `ACA()`.
         surrogate: Attack this model (or name, or list) instead of the module: a transfer attack. It reads
             images as the loader yields them, unless `load_classifier` made it.
         mean, std: The normalisation that the loader has applied.
         share: The part of each training batch to attack.
+        warmup_steps: Optimiser steps over which that share rises from 0.
+        objective: `objective(clean_logits, logits)`, the value per image that the attack raises in training.
         stages: Where to attack: "train", "validate", "test", "predict".
         targets: For a targeted attack: the batch's key or position for targets, or a function of the labels.
         image_key, label_key: Where the batch holds them, if not first and second, or under a usual name.
@@ -64,6 +67,7 @@ class ACACallback(L.Callback):
 
     Attributes:
         clean_batch: The batch that the current step would have had without the attack.
+        attacked: The rows of the current training batch that were attacked.
         results: The latest figures by logged name; after predict, where nothing can be logged, too.
     """
 
@@ -75,6 +79,8 @@ class ACACallback(L.Callback):
         mean: Statistic | None = None,
         std: Statistic | None = None,
         share: float = 1.0,
+        warmup_steps: int = 0,
+        objective: Callable[[Tensor, Tensor], Tensor] | None = None,
         stages: Collection[str] = STAGES,
         targets: Targets | None = None,
         image_key: Key | None = None,
@@ -82,8 +88,8 @@ class ACACallback(L.Callback):
         logits: LogitsFunction | None = None,
         prefix: str = "aca",
     ) -> None:
-        if not 0 <= share <= 1:
-            raise InputError(f"share must lie in [0, 1], not {share}.")
+        if not 0 <= share <= 1 or warmup_steps < 0:
+            raise InputError(f"share must lie in [0, 1] and warmup_steps be >= 0, not {share} and {warmup_steps}.")
         self.stages = {stages} if isinstance(stages, str) else set(stages)
         if not self.stages <= set(STAGES):
             raise InputError(f"stages must be among {STAGES}, not {stages}.")
@@ -92,7 +98,9 @@ class ACACallback(L.Callback):
         self.surrogate, self.share, self.logits, self.prefix = surrogate, share, logits, prefix
         self._options: dict[str, Any] = {"mean": mean, "std": std, "targets": targets}
         self._options |= {"image_key": image_key, "label_key": label_key}
+        self.warmup_steps, self.objective = warmup_steps, objective
         self.clean_batch: Any = None
+        self.attacked = torch.empty(0, dtype=torch.long)
         self.results: dict[str, float] = {}
         self._tallies: dict[int, Tally] = defaultdict(Tally)
         self._interceptor: BatchInterceptor | None = None
@@ -145,34 +153,38 @@ class ACACallback(L.Callback):
         labels = class_tensor(labels, "labels", clean)
         targets = transform.targets_of(batch, labels)
         if stage == "train":
-            chosen = self._chosen(clean, trainer.current_epoch)
-            aims = None if targets is None else targets[chosen]
-            try:
-                attacked = transform.attack_pixels(clean[chosen], labels[chosen], aims, trainer.current_epoch)
-            except ZeroGradientError:
-                if trainer.global_step:
-                    raise
-                return batch  # A head that starts at zero has no gradient until its first update.
-            result = images.index_copy(0, chosen, normalization.redo(attacked, images.dtype))
-            return transform.layout.replace(batch, result)
+            chosen, attacked = self._attack_share(trainer, transform, clean, labels, targets)
+            self.attacked = chosen
+            return transform.layout.replace(
+                batch, images.index_copy(0, chosen, normalization.redo(attacked, images.dtype))
+            )
 
         result = normalization.redo(transform.attack_pixels(clean, labels, targets, 0), images.dtype)
         delivered = normalization.undo(result)  # Measured after any cast to half precision.
-        judge = Surrogate(victim, clean.device)
-        with torch.no_grad(), evaluating(victim), private_randomness(clean.device):
-            logits = judge(clean), judge(delivered)
+        logits = _logits(victim, clean), _logits(victim, delivered)
         Goal(clean, labels, targets, None).check(logits[0])  # The attack may have seen only a surrogate.
         tally = self._tallies[loader]
         count = _real_count(_loaders(trainer, stage)[loader], tally.seen, len(clean))
         tally.add(clean, delivered, *logits, labels, targets, count)
         return transform.layout.replace(batch, result)
 
-    def _chosen(self, images: Tensor, epoch: int) -> Tensor:
-        """Which images of a training batch to attack. A fraction of an image is rounded at random."""
-        luck = Draws(images, self.attack.seed, epoch, "share").uniform(2)
-        count = self.share * len(images)
+    def _attack_share(
+        self, trainer: L.Trainer, transform: ACATransform, clean: Tensor, labels: Tensor, targets: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Some rows of a training batch, and their attacked pixels. A fraction of an image is rounded at random."""
+        luck = Draws(clean, self.attack.seed, trainer.current_epoch, "share").uniform(2)
+        count = self.share * min(1, (trainer.global_step + 1) / (self.warmup_steps + 1)) * len(clean)
         whole = round(count) if abs(count - round(count)) < 1e-6 else int(count + luck[0, 1].item())
-        return luck[:, 0].argsort()[:whole]
+        rows = luck[:, 0].argsort()[:whole]
+        sources, aims, objective = clean[rows], None if targets is None else targets[rows], None
+        if self.objective is not None and whole:
+            objective = partial(self.objective, _logits(transform.models, sources))
+        try:
+            return rows, transform.attack_pixels(sources, labels[rows], aims, trainer.current_epoch, objective)
+        except ZeroGradientError:
+            if trainer.global_step:
+                raise
+            return rows[:0], sources[:0]  # A head that starts at zero has no gradient until its first update.
 
     def teardown(self, trainer: L.Trainer, pl_module: L.LightningModule, stage: str) -> None:
         if self._interceptor is not None:
@@ -209,6 +221,13 @@ class ACACallback(L.Callback):
     def _log(self, module: L.LightningModule, figures: dict[str, float]) -> None:
         # The figures are equal on all processes, so "max" changes nothing and spares Lightning's warning.
         module.log_dict(figures, add_dataloader_idx=False, sync_dist=True, reduce_fx="max")
+
+
+@torch.no_grad()
+def _logits(models: Models, images: Tensor) -> Tensor:
+    judge = Surrogate(models, images.device)
+    with evaluating(judge.members), private_randomness(images.device):
+        return judge(images)
 
 
 def _stage(trainer: L.Trainer) -> str:

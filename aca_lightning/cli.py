@@ -40,9 +40,11 @@ def _add_trainer(parser: ArgumentParser) -> None:
 
 
 def _add_attacking(parser: ArgumentParser) -> None:
+    from aca_lightning.attacks import list_attacks
+
     _add_data(parser)
     _names(parser, "surrogate", f"Models to attack, {_SPEC}. A+B is an ensemble. Default: a ResNet-18.")
-    _names(parser, "attacks", f"Attacks, {_SPEC}: aca (the default), aca-fast, aca-paper, fgsm, pgd, mifgsm.")
+    _names(parser, "attacks", f"Attacks, {_SPEC}: {', '.join(list_attacks())}, or LIBRARY/NAME. Default: aca.")
     _flag(parser, "targeted", "Aim at the label file's targets, or else at a random other class.")
     _flag(parser, "allow_chance", "Go on although a model is near chance on the clean images.")
     parser.add_argument("--batch_size", type=int, default=8, help="Images per step and process.")
@@ -109,27 +111,34 @@ def _generate(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     _test(Generation, parser, arguments)
 
 
-def _fit(module_class: Any, parser: ArgumentParser, arguments: Sequence[str]) -> None:
+def _fit(module_class: Any, parser: ArgumentParser, arguments: Sequence[str], listed: Sequence[str] = ()) -> None:
+    """`listed` are the module's arguments that the `parser` has already."""
     from lightning import seed_everything
 
     _add_data(parser)
-    parser.add_class_arguments(module_class, skip={"data"}, as_group=False)
+    parser.add_class_arguments(module_class, skip={"data", "seed", *listed}, as_group=False)
     _add_trainer(parser)
-    parser.set_defaults({"trainer.max_epochs": 10})
-    trainer, data, rest = _split(parser, parser.parse_args(arguments))
+    options = parser.parse_args(arguments)
+    if options.trainer.max_epochs is None and options.trainer.max_steps == -1:
+        options.trainer.max_epochs = 10
+    trainer, data, rest = _split(parser, options)
     if data.data is None:
         raise InputError("Name the training images with --data.")
-    seed_everything(rest.pop("seed"), verbose=False)
-    trainer.fit(module_class(data=data, **rest))
+    seed_everything(rest["seed"], verbose=False)
+    module = module_class(data=data, **rest)
+    trainer.fit(module, ckpt_path=module.progress, weights_only=True)
     if trainer.is_global_zero:
         print(f"Checkpoint: {rest['out']}")
 
 
 def _finetune(parser: ArgumentParser, arguments: Sequence[str]) -> None:
-    """Train a classifier."""
-    from aca_lightning.modules.finetune import FineTuning
+    """Train a classifier to survive attacks. Repeat the command to resume it."""
+    from aca_lightning.modules.finetune import TRAINING_ATTACK, FineTuning
 
-    _fit(FineTuning, parser, arguments)
+    parser.add_argument("--model", type=str, required=True, help="A classifier, or cifar/NAME to start from scratch.")
+    _names(parser, "attacks", f"Each image gets one of these, {_SPEC}. Default: {TRAINING_ATTACK}.")
+    _names(parser, "validation_attack", "Accuracy under it chooses the checkpoint. Default: the training attacks.")
+    _fit(FineTuning, parser, arguments, listed=("model", "attacks", "validation_attack"))
 
 
 def _train_hgd(parser: ArgumentParser, arguments: Sequence[str]) -> None:
@@ -137,6 +146,13 @@ def _train_hgd(parser: ArgumentParser, arguments: Sequence[str]) -> None:
     from aca_lightning.modules.hgd import HGDTraining
 
     _fit(HGDTraining, parser, arguments)
+
+
+def _train_colouriser(parser: ArgumentParser, arguments: Sequence[str]) -> None:
+    """Train the colouriser of the attack cadv-local."""
+    from aca_lightning.modules.colouriser import ColouriserTraining
+
+    _fit(ColouriserTraining, parser, arguments)
 
 
 def _distill(parser: ArgumentParser, arguments: Sequence[str]) -> None:
@@ -172,6 +188,7 @@ _COMMANDS: dict[str, Callable[[ArgumentParser, Sequence[str]], None]] = {
     "report": _report,
     "finetune": _finetune,
     "train-hgd": _train_hgd,
+    "train-colouriser": _train_colouriser,
     "distill": _distill,
 }
 
@@ -193,7 +210,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     name, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
     if name in ("-h", "--help"):
         print("usage: aca COMMAND [options]    (aca COMMAND --help lists them)\n")
-        print("\n".join(f"  {command:11}{run.__doc__}" for command, run in _COMMANDS.items()))
+        print("\n".join(f"  {command:18}{run.__doc__}" for command, run in _COMMANDS.items()))
         return 0
     try:
         if name not in _COMMANDS:

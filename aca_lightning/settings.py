@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, fields, is_dataclass
 from functools import partial
 from pathlib import Path
@@ -62,3 +62,15 @@ def describe(value: Any) -> Any:
     held = {name: describe(item) for name, item in captured(value).items() if isinstance(item, kinds)}
     named = value.func if isinstance(value, partial) else value
     return {"name": getattr(named, "__qualname__", type(named).__qualname__), **held}
+
+
+def differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
+    """Where two descriptions disagree, in words."""
+    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
+        if list(old) != list(new):
+            yield f"the order of {path}"
+        for key in old:
+            yield from differences(old[key], new[key], f"{path} > {key}" if path else key)
+    elif old != new:
+        old, new = (list(value) if isinstance(value, dict) else value for value in (old, new))
+        yield f"{path} (there {old!s:.60}, here {new!s:.60})"

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.utils.data import get_worker_info
 
 from aca_lightning.attacks import ACA, AttackLike, as_attack
-from aca_lightning.attacks.goal import class_tensor
+from aca_lightning.attacks.goal import Objective, class_tensor
 from aca_lightning.attacks.surrogate import Models, members
 from aca_lightning.batches import BatchLayout, Key
 from aca_lightning.errors import InputError
@@ -116,11 +116,14 @@ class ACATransform:
         found = self.targets(labels) if callable(self.targets) else self.layout.entry(batch, self.targets)
         return class_tensor(found, "targets", labels)
 
-    def attack_pixels(self, pixels: Tensor, labels: Tensor, targets: Tensor | None, epoch: int) -> Tensor:
+    def attack_pixels(
+        self, pixels: Tensor, labels: Tensor, targets: Tensor | None, epoch: int, objective: Objective | None = None
+    ) -> Tensor:
         """Runs the attack where the model is, and returns its result to where the pixels are."""
         weights = (p for m in self.models for p in m.parameters())
         device = next(weights, pixels).device
-        return self.attack(self.models, pixels.to(device), labels, targets=targets, epoch=epoch).to(pixels.device)
+        result = self.attack(self.models, pixels.to(device), labels, targets=targets, objective=objective, epoch=epoch)
+        return result.to(pixels.device)
 
     def _epoch(self) -> int:
         if self.epoch is not None:

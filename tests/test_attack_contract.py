@@ -2,6 +2,7 @@
 
 import copy
 import random
+from contextlib import nullcontext
 
 import numpy as np
 import pytest
@@ -12,12 +13,14 @@ from torch.utils.checkpoint import checkpoint
 
 from aca_lightning import InputError, create_attack, list_attacks
 from aca_lightning.attacks import as_attack
+from aca_lightning.attacks.ace import ACE
+from aca_lightning.attacks.style import Style
 from aca_lightning.data.images import read_image, write_png
 from aca_lightning.manifolds import load_manifold
 
 
-@pytest.fixture(params=[*list_attacks(), "aca on sd", "aca-paper on sd"])
-def attack(request, pixel_folder, sd_folder):
+@pytest.fixture(params=[*list_attacks(), "aca on sd", "aca-paper on sd", "mix"])
+def attack(request, pixel_folder, sd_folder, brief):
     name, _, latent = request.param.partition(" on ")
     manifold = {
         "manifold": sd_folder if latent else pixel_folder,
@@ -28,8 +31,11 @@ def attack(request, pixel_folder, sd_folder):
         "aca": manifold,
         "aca-fast": {"iterations": 2},
         "aca-paper": {**manifold, "steps": 3, "null_text_iterations": 2},
+        **brief,
     }
-    return create_attack(name, **settings.get(name, {}))
+    if "pool" in settings.get(name, {}) and "resnet" not in request.fixturenames:  # `net` has five classes.
+        settings[name] = {**settings[name], "pool": [pair for pair in settings[name]["pool"] if pair[1] < 5]}
+    return as_attack(["fgsm", quick()]) if name == "mix" else create_attack(name, **settings.get(name, {}))
 
 
 def random_state():
@@ -58,7 +64,8 @@ def test_the_result_is_like_its_source_and_survives_a_png(attack, net, size, tmp
     images = photos(2, size)
     result = attack(net, images, predictions(net, images))
     assert (result.shape, result.dtype, result.requires_grad) == (images.shape, images.dtype, False)
-    assert (result != images).flatten(1).any(1).all()
+    assert (result != images).flatten(1).any(1).all() or isinstance(attack, ACE)  # It may give up, and say so.
+    assert 0 <= result.min() <= result.max() <= 1
     write_png(tmp_path / "result.png", result[0])
     assert torch.equal(read_image(tmp_path / "result.png"), result[0])
 
@@ -87,7 +94,7 @@ def test_nothing_changes_when_the_model_raises(attack, net, batch):
     net, (images, labels) = mid_training(net), batch
     net.register_forward_hook(fail)
     before = snapshot(net), images.tolist(), random_state()
-    with pytest.raises(OSError, match="broken"):
+    with nullcontext() if isinstance(attack, Style) else pytest.raises(OSError, match="broken"):  # It never asks.
         attack(net, images, labels)
     assert (snapshot(net), images.tolist(), random_state()) == before
 
@@ -96,6 +103,22 @@ def test_it_works_in_inference_mode(attack, net, batch):
     with torch.inference_mode():
         inside = attack(net, batch[0].clone(), batch[1].clone())
     assert torch.equal(inside, attack(net, *batch))
+
+
+def test_targets_steer_the_attack(attack, resnet):
+    images = photos(6, 16)
+    with torch.no_grad():
+        likeliest = resnet(images).topk(3).indices
+    first, second = (attack(resnet, images, likeliest[:, 0], targets=likeliest[:, rank]) for rank in (1, 2))
+    assert not torch.equal(first, second)
+
+
+def test_the_seed_changes_a_random_attack_and_only_that(attack, net, batch):
+    random_kinds = "ACA", "CAdv", "ColorFool", "Mix", "NCF", "PGD", "SAE", "Style"
+    is_random = type(attack).__name__.removeprefix("Local") in random_kinds and getattr(attack, "noise", 1) is not None
+    first = attack(net, *batch)
+    attack.seed = 1
+    assert torch.equal(first, attack(net, *batch)) != is_random
 
 
 @pytest.mark.parametrize("name", ["aca-fast", "pgd", "mifgsm"])

@@ -102,7 +102,8 @@ def test_specs(text, spec):
 def test_finetune_learns_and_never_overwrites(tmp_path, capsys):
     for i, image in enumerate(photos(16)):
         write_png(tmp_path / "two" / ("bright", "dark")[i % 2] / f"{i}.png", 0.4 * image + 0.6 * (1 - i % 2))
-    command = "finetune", "--model", "cifar/vgg", "--data", "two", "--out", "net", "--learning-rate", 0.02
+    command = "finetune", "--model", "cifar/vgg", "--data", "two", "--out", "net", "--objective", "standard"
+    command += "--learning-rate", 0.02
     assert aca(*command, "--batch-size", 16, "--trainer.max_epochs", 40) == 0
     model, images = load_classifier("net"), DataSource("two").open()
     assert model.class_names == ["bright", "dark"]

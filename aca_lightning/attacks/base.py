@@ -4,7 +4,7 @@ import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
@@ -13,10 +13,14 @@ from torch import Tensor
 
 from aca_lightning.attacks.goal import Goal, Objective
 from aca_lightning.attacks.surrogate import Models, Surrogate
+from aca_lightning.data import ImageSet
 from aca_lightning.isolation import evaluating, frozen, private_randomness
 from aca_lightning.pixels import checked_pixels, per_image, quantize
 from aca_lightning.randomness import Draws
 from aca_lightning.settings import Settings
+
+_COUNTS = ("candidates", "clusters", "kinds", "per_class", "pieces", "regions", "restarts", "trials")
+"""Settings that must be 1 or more. All other numbers must be 0 or more."""
 
 
 @dataclass(kw_only=True, eq=False)
@@ -30,6 +34,15 @@ class Attack(Settings, ABC):
 
     seed: int = 0
     allow_zero_gradient: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for setting in fields(self):
+            value = getattr(self, setting.name)
+            if setting.type in (int, float) and setting.name != "seed":
+                kind = "a whole number" if setting.type is int else "a number"
+                proper = isinstance(value, int | setting.type) and value >= (setting.name in _COUNTS)
+                self._require(proper, f"{setting.name} must be {kind}, {int(setting.name in _COUNTS)} or more")
 
     def __call__(
         self,
@@ -60,7 +73,7 @@ class Attack(Settings, ABC):
             scope.enter_context(torch.autocast(images.device.type, enabled=False))
             for member in surrogate.models:
                 scope.enter_context(evaluating(member))
-            result = self._in_parts(surrogate, sources, goal, epoch)
+            result = self.in_parts(surrogate, sources, goal, epoch)
             if not self.allow_zero_gradient:
                 surrogate.require_gradient()
             finite = result.isfinite().flatten(1).all(1)
@@ -68,7 +81,7 @@ class Attack(Settings, ABC):
                 warnings.warn("The attack gave NaN for some images; they stay unchanged.", stacklevel=2)
             return quantize(result.where(per_image(finite), sources)).to(images.dtype)
 
-    def _in_parts(self, surrogate: Surrogate, images: Tensor, goal: Goal, epoch: int) -> Tensor:
+    def in_parts(self, surrogate: Surrogate, images: Tensor, goal: Goal, epoch: int) -> Tensor:
         """Split a batch that does not fit in memory. Each image gets the result that it would have had."""
         # A GPU reports that it is full, and we try again. A CPU would have the process killed instead.
         count = self.images_per_pass(surrogate, images) if images.device.type == "cpu" else len(images)
@@ -98,8 +111,22 @@ class Attack(Settings, ABC):
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
         """Attack checked float32 (or float64) images. Take all randomness from `draws`."""
 
-    def prepare(self) -> None:
-        """Load any weights now, so that a wrong name fails before long work."""
+    def prepare(self, pool: ImageSet | None = None) -> None:
+        """Load any weights now, so that a wrong name fails before long work.
+
+        Args:
+            pool: The run's labelled images, for an attack that draws on others and was given none.
+        """
+
+    @property
+    def needs_pool(self) -> bool:
+        """Whether `prepare` wants the run's images."""
+        return False
+
+    @property
+    def substitute(self) -> str | None:
+        """What stands in for the published attack's outside weights, if anything does. Results repeat it."""
+        return None
 
     def arithmetic(self, device: torch.device, dtype: torch.dtype) -> torch.dtype:
         """The precision of the attack's own networks on such images."""
@@ -116,8 +143,7 @@ class FunctionAttack(Attack):
         return len(images)
 
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
-        with torch.no_grad():
-            goal.check(surrogate(images[:1]))
+        surrogate.check(images[:1], goal)
         given = {"targets": goal.targets, "objective": goal.objective}
         with frozen(surrogate):
             options = {name: value for name, value in given.items() if value is not None}

@@ -12,7 +12,7 @@ from torch.nn import functional as F
 from aca_lightning.errors import InputError
 from aca_lightning.metrics.outcomes import is_success, predict
 
-Loss = Literal["margin", "cross_entropy"]
+Loss = Literal["margin", "hard_margin", "cross_entropy"]
 Objective = Callable[[Tensor], Tensor]
 """Maps (N, classes) logits to the (N,) values that a gradient attack raises."""
 
@@ -36,7 +36,8 @@ class Goal:
     def __init__(self, images: Tensor, labels: Any, targets: Any, objective: Objective | None) -> None:
         self.labels = class_tensor(labels, "labels", images)
         self.targets = None if targets is None else class_tensor(targets, "targets", images)
-        self.objective, self.rows, self.batch_size = objective, slice(None), len(images)
+        self.objective, self.batch_size = objective, len(images)
+        self.rows = torch.arange(len(images), device=images.device)  # in the caller's batch
         self._ranges = {"labels": torch.stack(self.labels.aminmax()).tolist()}
         if self.targets is not None:
             self._ranges["targets"] = torch.stack(self.targets.aminmax()).tolist()
@@ -46,10 +47,10 @@ class Goal:
                     "attack. Choose other targets, or leave targets out for an untargeted attack."
                 )
 
-    def part(self, rows: slice) -> Self:
-        """The goal for these `rows` of the caller's batch."""
+    def part(self, rows: slice | Tensor) -> Self:
+        """The goal for some of these images."""
         part = copy(self)
-        part.rows, part.labels = rows, self.labels[rows]
+        part.rows, part.labels = self.rows[rows], self.labels[rows]
         part.targets = None if self.targets is None else self.targets[rows]
         return part
 
@@ -75,11 +76,15 @@ class Goal:
         classes, sign = (self.labels, 1) if self.targets is None else (self.targets, -1)
         if kind == "cross_entropy":
             return sign * F.cross_entropy(logits, classes, reduction="none")
-        # A soft maximum over the other classes. Among many, pulling toward all likely ones transfers better.
+        others = logits.scatter(1, classes[:, None], -torch.inf)
+        # Among many classes, pulling toward all likely ones transfers better, so the maximum is soft.
         softness = math.log10(logits.shape[1])
-        others = softness * (logits.scatter(1, classes[:, None], -torch.inf) / softness).logsumexp(1)
+        others = others.amax(1) if kind == "hard_margin" else softness * (others / softness).logsumexp(1)
         return sign * (others - logits.gather(1, classes[:, None])[:, 0])
 
     def reached(self, logits: Tensor) -> Tensor:
+        """Which images reach the goal, given (N, classes) logits, or on all of (models, N, classes)."""
+        if logits.ndim == 3:
+            return torch.stack([*map(self.reached, logits)]).all(0)
         self.check(logits)
         return is_success(predict(logits), self.labels, self.targets)

@@ -8,11 +8,11 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from aca_lightning.attacks.goal import Goal, Loss
+from aca_lightning.attacks.goal import Goal, Loss, Objective
 from aca_lightning.errors import InputError, ZeroGradientError
 from aca_lightning.isolation import CloneInferenceTensors, captured, evaluating, without_cudnn
 from aca_lightning.models.classifier import Classifier, input_dtype, logits_of
-from aca_lightning.pixels import Size, as_size, per_image, resize
+from aca_lightning.pixels import Size, as_size, per_image, quantize, resize
 
 Model = Callable[[Tensor], Any]
 Models = Model | Sequence[Model]
@@ -61,7 +61,7 @@ class Surrogate(nn.Module):
         inner = (module.input_size for module in self.modules() if isinstance(module, Classifier))
         self._most_pixels_read = max((math.prod(size) for size in inner if size), default=0)
         self._autocast = torch.is_autocast_enabled(device.type), torch.get_autocast_dtype(device.type)
-        self._clones = False
+        self._clones = self.training = False
         self._moved: Tensor | None = None
 
     def train(self, mode: bool = True) -> Self:
@@ -132,7 +132,12 @@ class Surrogate(nn.Module):
     @torch.no_grad()
     def fooled(self, images: Tensor, goal: Goal) -> Tensor:
         """Which images reach the goal on every model."""
-        return torch.stack([goal.reached(self._call(model, images)) for model in self.models]).all(0)
+        return goal.reached(torch.stack([self._call(model, images) for model in self.models]))
+
+    @torch.no_grad()
+    def check(self, images: Tensor, goal: Goal) -> None:
+        """Fail now on labels that the models do not have."""
+        goal.check(self(images))
 
     def gradient(self, views: Tensor, goal: Goal, loss: Loss) -> Tensor:
         """The gradient of the loss at each of the (views, N, C, H, W), averaged over the models.
@@ -140,15 +145,32 @@ class Surrogate(nn.Module):
         Views share a pass while they fit its pixel budget. Losses are summed over images, so an image's
         gradient does not depend on its batch.
         """
-        gradients = []
-        for group in views.detach().split(max(1, self.images_per_pass(views[0]) // views.shape[1])):
-            images = group.flatten(0, 1).requires_grad_()
-            gradients.append(torch.stack([self._gradient(m, images, goal, loss) for m in self.models]).mean(0))
-        return torch.cat(gradients).unflatten(0, views.shape[:2])
 
-    def _gradient(self, model: Model, images: Tensor, goal: Goal, loss: Loss) -> Tensor:
+        def losses(logits: Tensor) -> Tensor:
+            return torch.cat([goal.loss(view, loss) for view in logits.split(len(goal.labels))])
+
+        groups = views.split(max(1, self.images_per_pass(views[0]) // views.shape[1]))
+        gradients = [self.probe(group.flatten(0, 1), losses)[1] for group in groups]
+        return (gradients[0] if len(groups) == 1 else torch.cat(gradients)).unflatten(0, views.shape[:2])
+
+    def gain(self, images: Tensor, goal: Goal, loss: Loss, rounded: bool = True) -> tuple[Tensor, Tensor]:
+        """Each model's logits, and each image's loss, which is differentiable with respect to `images`.
+
+        The models see `rounded` 8-bit pixels, so that an iterate that succeeds still does when it is returned.
+        """
+        logits, gradient = self.probe(quantize(images) if rounded else images, lambda z: goal.loss(z, loss))
+        value = torch.stack([goal.loss(own, loss) for own in logits]).mean(0).to(images.dtype)
+        return logits, value + ((images - images.detach()) * gradient).sum((1, 2, 3))
+
+    def probe(self, images: Tensor, losses: Objective) -> tuple[Tensor, Tensor]:
+        """The (models, N, classes) logits, and the gradient of `losses` at each image, averaged over the models."""
+        images = images.detach().requires_grad_()
+        logits, gradients = zip(*(self._gradient(model, images, losses) for model in self.models), strict=True)
+        return torch.stack(logits), gradients[0] if len(gradients) == 1 else torch.stack(gradients).mean(0)
+
+    def _gradient(self, model: Model, images: Tensor, losses: Objective) -> tuple[Tensor, Tensor]:
         logits = self._call(model, images)
-        total = torch.stack([goal.loss(view, loss).sum() for view in logits.split(len(goal.labels))]).sum()
+        total = losses(logits).sum()
         try:
             (slope,) = torch.autograd.grad(total, logits)
             # On a confident image the slope is tiny, and would vanish in a float16 model. A power of two is exact.
@@ -160,7 +182,7 @@ class Surrogate(nn.Module):
             raise InputError(_NO_GRADIENT.format(cause="its output is cut off from its input")) from error
         gradient = (gradient / per_image(scale).to(gradient)).nan_to_num(0.0, 0.0, 0.0)
         self._moved = gradient.any() if self._moved is None else self._moved | gradient.any()
-        return gradient
+        return logits.detach(), gradient
 
     def require_gradient(self) -> None:
         """Raise if every gradient so far was zero or NaN: the model would only look robust."""

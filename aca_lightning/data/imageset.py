@@ -33,13 +33,13 @@ class ImageSet(Dataset[tuple[Tensor, int]]):
     Args:
         entries: The images, in order.
         read: Maps an entry's location to [0, 1] CHW pixels.
-        size: Resize every image to this square; None keeps native sizes.
+        size: Resize every image to this side, or height and width; None keeps native sizes.
         class_names: The source's own names, in label order, if it has any.
     """
 
     entries: Sequence[Entry]
     read: Callable[[Any], Tensor]
-    size: int | None = None
+    size: int | tuple[int, int] | None = None
     class_names: Sequence[str] | None = None
 
     def __len__(self) -> int:

@@ -3,9 +3,7 @@
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from copy import deepcopy
 from functools import cached_property
-from itertools import chain
 from typing import Any, Self
 
 import torch
@@ -13,6 +11,7 @@ from torch import Tensor, nn
 
 from aca_lightning.errors import InputError
 from aca_lightning.models.classifier import input_dtype, weights_digest
+from aca_lightning.models.placement import frozen_copy
 from aca_lightning.pixels import Size
 
 
@@ -93,18 +92,7 @@ class Manifold(nn.Module, ABC):
         """A frozen copy on `device` in `dtype`, kept for the next call. This one is never cast or moved."""
         if (device, dtype) not in self._placements:
             self._placements.clear()
-            copies: dict[int, Any] = {}
-            with torch.inference_mode(False):
-                for tensor in chain(self.parameters(), self.buffers()):
-                    moved = tensor.detach().to(
-                        device,
-                        dtype if tensor.is_floating_point() else tensor.dtype,
-                        memory_format=torch.channels_last if tensor.ndim == 4 else torch.preserve_format,
-                        copy=tensor.is_inference(),
-                    )
-                    is_weight = isinstance(tensor, nn.Parameter)
-                    copies[id(tensor)] = nn.Parameter(moved, requires_grad=False) if is_weight else moved
-                self._placements[device, dtype] = placed = deepcopy(self, copies).eval()
+            self._placements[device, dtype] = placed = frozen_copy(self, device, dtype)
             vars(placed).pop("fingerprint", None)  # Its weights may have been rounded.
         return self._placements[device, dtype]
 

@@ -13,12 +13,6 @@ from aca_lightning.files import replacing, write_text
 FORMAT_VERSION = 1
 
 
-def require_unused(folder: Path) -> None:
-    """Refuse, before any training, a destination that already holds something."""
-    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
-        raise InputError(f"{folder} already exists and is not empty. Choose another --out, or remove it.")
-
-
 def write_checkpoint(folder: Path, kind: str, network: nn.Module, **config: Any) -> None:
     """The configuration is written last, so a folder that has one is whole."""
     tensors = {}

@@ -1,4 +1,4 @@
-"""Four small networks for 32 px images, one from each family that the papers test on CIFAR-10."""
+"""Networks for 32 px images: a small one from each family that the papers test on CIFAR-10, and their ResNet-18."""
 
 from collections.abc import Callable
 
@@ -35,6 +35,14 @@ def resnet(classes: int) -> nn.Module:
     """A ten-layer ResNet. Most of its work is at 16 px and below, where a CPU is efficient."""
     blocks = _Residual(32, 64, 2), _Residual(64, 128, 2), _Residual(128, 128), _Residual(128, 256, 2)
     return _network(_unit(3, 32), *blocks, width=256, classes=classes)
+
+
+def resnet18(classes: int) -> nn.Module:
+    """With a 3x3 stem and no pooling, as is usual on CIFAR-10."""
+    blocks = [_Residual(64, 64), _Residual(64, 64)]
+    for width in (128, 256, 512):
+        blocks += [_Residual(width // 2, width, 2), _Residual(width, width)]
+    return _network(_unit(3, 64), *blocks, width=512, classes=classes)
 
 
 def vgg(classes: int) -> nn.Module:
@@ -80,6 +88,7 @@ def googlenet(classes: int) -> nn.Module:
 
 ARCHITECTURES: dict[str, Callable[[int], nn.Module]] = {
     "cifar/resnet": resnet,
+    "cifar/resnet18": resnet18,
     "cifar/vgg": vgg,
     "cifar/densenet": densenet,
     "cifar/googlenet": googlenet,

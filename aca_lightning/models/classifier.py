@@ -59,6 +59,7 @@ class Classifier(nn.Module):
         mean, std: The normalisation that the network was trained with.
         class_names: One name per output, if known.
         interpolation: "bilinear" or "bicubic".
+        architecture: From which `models.architectures.build` makes the network again, if it can.
     """
 
     def __init__(
@@ -70,6 +71,7 @@ class Classifier(nn.Module):
         std: Statistic = 1.0,
         class_names: Sequence[str] | None = None,
         interpolation: str = "bilinear",
+        architecture: str | dict[str, Any] | None = None,
     ) -> None:
         super().__init__()
         self.network = network
@@ -77,13 +79,16 @@ class Classifier(nn.Module):
         # Not buffers: casting the network to half precision must not round its normalisation.
         self.input_mean, self.input_std = channel_statistic(mean), channel_statistic(std)
         self.class_names = None if class_names is None else list(class_names)
-        self.interpolation = interpolation
+        self.interpolation, self.architecture = interpolation, architecture
 
     def preprocess(self, images: Tensor) -> Tensor:
         """The images as the network sees them."""
         images = images.to(torch.promote_types(images.dtype, torch.float32))
         if self.input_size is not None:
             images = resize(images, self.input_size, self.interpolation)
+        return self.normalize(images)
+
+    def normalize(self, images: Tensor) -> Tensor:
         mean, std = (value.to(images, non_blocking=True) for value in (self.input_mean, self.input_std))
         return (images - mean) / std
 

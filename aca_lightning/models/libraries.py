@@ -1,7 +1,8 @@
 """Classifiers from timm, torchvision and transformers, with the preprocessing that their weights declare."""
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from inspect import signature
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,8 @@ from torch import Tensor, nn
 
 from aca_lightning.data.classes import imagenet_classes
 from aca_lightning.errors import InputError, unknown_name
-from aca_lightning.models.classifier import Classifier, logits_of
+from aca_lightning.models.architectures import TransformersNetwork
+from aca_lightning.models.classifier import Classifier
 from aca_lightning.models.weights import load_state, with_state
 
 State = Mapping[str, Tensor] | None
@@ -24,8 +26,8 @@ def _timm_or_torchvision(build: Callable[..., nn.Module], state: State) -> tuple
     return fitted.to(memory_format=torch.channels_last), fitted is network
 
 
-def from_timm(name: str, state: State = None) -> Classifier:
-    """`name` is anything that `timm.create_model` takes."""
+def from_timm(name: str, state: State = None, options: Mapping[str, Any] | None = None) -> Classifier:
+    """`name` is anything that `timm.create_model` takes; `options` are those that its repository builds it with."""
     import timm
 
     network: Any
@@ -35,6 +37,7 @@ def from_timm(name: str, state: State = None) -> Classifier:
     config, classes = network.pretrained_cfg, network.num_classes
     if not classes:
         raise InputError(f"{name} has no classification head. Choose weights that were trained to classify.")
+    fixed = config.get("fixed_input_size") and "img_size" in signature(type(network)).parameters
     names = config.get("label_names") if published else None
     if classes == 1000 and not names:
         names = list(imagenet_classes().values())
@@ -45,6 +48,11 @@ def from_timm(name: str, state: State = None) -> Classifier:
         std=config["std"],
         class_names=names,
         interpolation="bicubic" if config.get("interpolation") == "bicubic" else "bilinear",
+        architecture={
+            "library": "timm",
+            "name": config["architecture"],
+            "options": {**(options or {}), **({"img_size": config["input_size"][1:]} if fixed else {})},
+        },
     )
 
 
@@ -59,14 +67,15 @@ def from_torchvision(name: str, state: State = None) -> Classifier:
     if (tag := tag.upper() or "DEFAULT") not in choices:
         raise unknown_name(f"weights of {architecture}", tag, choices)
     weights = choices[tag]
-    options = {"weights": weights if state is None else None}
-    if state is not None and architecture in (
-        "inception_v3",
-        "googlenet",
-    ):  # As the pretrained ones are built.
-        auxiliary = any("aux" in key.lower() for key in state)
-        options |= {"transform_input": True, "init_weights": False, "aux_logits": auxiliary}
-    network, published = _timm_or_torchvision(lambda **head: models.get_model(architecture, **options, **head), state)
+
+    def options(keys: Iterable[str]) -> dict[str, Any]:
+        if architecture not in ("inception_v3", "googlenet"):
+            return {}
+        auxiliary = any("aux" in key.lower() for key in keys)  # As the pretrained ones are built.
+        return {"transform_input": True, "init_weights": False, "aux_logits": auxiliary}
+
+    given = {"weights": weights} if state is None else options(state)
+    network, published = _timm_or_torchvision(lambda **head: models.get_model(architecture, **given, **head), state)
     preset = weights.transforms()
     return Classifier(
         network,
@@ -75,16 +84,8 @@ def from_torchvision(name: str, state: State = None) -> Classifier:
         std=preset.std,
         class_names=weights.meta["categories"] if published else None,
         interpolation=preset.interpolation.value,
+        architecture={"library": "torchvision", "name": architecture, "options": options(network.state_dict())},
     )
-
-
-class _TransformersNetwork(nn.Module):
-    def __init__(self, model: nn.Module, bgr: bool, first_class: int) -> None:
-        super().__init__()
-        self.model, self.bgr, self.first_class = model, bgr, first_class
-
-    def forward(self, images: Tensor) -> Tensor:
-        return logits_of(self.model(pixel_values=images.flip(1) if self.bgr else images))[:, self.first_class :]
 
 
 def from_transformers(source: str, state: State = None) -> Classifier:
@@ -110,13 +111,15 @@ def from_transformers(source: str, state: State = None) -> Classifier:
     mean, std = (values.flip(0) if bgr else values for values in (-black / (white - black), 1 / (white - black)))
     names = [model.config.id2label[index] for index in range(model.config.num_labels)]
     first_class = int(len(names) == 1001 and names[0] == "background")
+    config = {key: value for key, value in model.config.to_diff_dict().items() if key not in ("id2label", "label2id")}
     return Classifier(
-        _TransformersNetwork(model, bgr, first_class),
+        TransformersNetwork(model, bgr, first_class),
         size=seen.shape[2:],
         mean=mean,
         std=std,
         class_names=None if names[0] == "LABEL_0" else names[first_class:],
         interpolation="bicubic" if processor.resample == Image.Resampling.BICUBIC else "bilinear",
+        architecture={"library": "transformers", "config": config, "bgr": bgr, "first_class": first_class},
     )
 
 
@@ -126,6 +129,6 @@ def from_repository(source: str, state: State = None) -> Classifier:
 
     local = Path(source).is_dir()
     config = Path(source, "config.json") if local else Path(hf_hub_download(source, "config.json"))
-    if "architecture" in json.loads(config.read_bytes()):
-        return from_timm(f"local-dir:{source}" if local else f"hf-hub:{source}", state)
+    if "architecture" in (settings := json.loads(config.read_bytes())):
+        return from_timm(f"local-dir:{source}" if local else f"hf-hub:{source}", state, settings.get("model_args"))
     return from_transformers(source, state)

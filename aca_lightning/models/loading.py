@@ -2,14 +2,15 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import torch
 from torch import nn
 
 from aca_lightning.errors import InputError, loading, unknown_name
 from aca_lightning.isolation import private_randomness
-from aca_lightning.models.checkpoints import is_checkpoint, read_checkpoint
-from aca_lightning.models.cifar import ARCHITECTURES
+from aca_lightning.models.architectures import build, replace_head
+from aca_lightning.models.checkpoints import is_checkpoint, read_checkpoint, write_checkpoint
 from aca_lightning.models.classifier import Classifier, Statistic, channel_statistic
 from aca_lightning.models.libraries import from_repository, from_timm, from_torchvision
 from aca_lightning.models.weights import load_state, read_state
@@ -18,11 +19,33 @@ from aca_lightning.names import import_object, is_import_path
 from aca_lightning.pixels import as_size
 
 
-def _from_checkpoint(folder: Path) -> Classifier:
+def save_classifier(folder: Path, classifier: Any, classes: int, **about: Any) -> None:
+    """Write a `Classifier` as a checkpoint folder."""
+    preprocessing = {
+        "size": classifier.input_size,
+        "mean": classifier.input_mean.flatten().tolist(),
+        "std": classifier.input_std.flatten().tolist(),
+        "class_names": classifier.class_names,
+        "interpolation": classifier.interpolation,
+    }
+    config = {"architecture": classifier.architecture, "classes": classes, "preprocessing": preprocessing}
+    write_checkpoint(folder, "classifier", classifier.network, **config, **about)
+
+
+def _from_checkpoint(folder: Path, named: str | None = None) -> Classifier:
+    """A checkpoint never names code to run, so for a user's own architecture the caller has `named` it."""
     config, state = read_checkpoint(folder, "classifier")
-    network = load_state(ARCHITECTURES[config["architecture"]](config["classes"]), state)
-    network.to(memory_format=torch.channels_last)
-    return Classifier(network, **config["preprocessing"])
+    if config["architecture"] is not None:
+        network = build(config["architecture"], config["classes"])
+    elif named is None:
+        raise InputError(f"{folder} holds weights for your own architecture. Name both, as model.py:Net@{folder}.")
+    else:
+        network = _load(named, None).network
+        outputs = [len(layer.weight) for layer in network.modules() if isinstance(layer, nn.Linear | nn.Conv2d)]
+        if any(value.shape != state.get(key, value).shape for key, value in network.state_dict().items()):
+            replace_head(network, outputs[-1], config["classes"])
+    load_state(network, state).to(memory_format=torch.channels_last)
+    return Classifier(network, **config["preprocessing"], architecture=config["architecture"])
 
 
 def _from_code(path: str, file: str | None) -> Classifier:
@@ -42,6 +65,8 @@ def _from_code(path: str, file: str | None) -> Classifier:
 
 
 def _load(name: str, file: str | None) -> Classifier:
+    if file and is_checkpoint(Path(file), "classifier"):
+        return _from_checkpoint(Path(file), name)
     if name.lower() in CONVERTED:
         return CONVERTED[name.lower()](file)
     if name.lower() in PINNED:
@@ -93,7 +118,7 @@ def load_classifier(
     Args:
         name: A short name (`rn-50`), `timm/NAME`, `torchvision/NAME[.WEIGHTS]`, a Hub id, a model folder, or
             an import path (`package.module:name`, `file.py:name`). `NAME@FILE` is short for `weights=FILE`.
-        weights: A safetensors file, a state dict or a Lightning checkpoint for that architecture.
+        weights: A safetensors file, a state dict, a Lightning checkpoint or one of our folders, for that architecture.
         size, mean, std, class_names: Override what the weights declare.
     """
     name, file = str(name), None if weights is None else str(weights)

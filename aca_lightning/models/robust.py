@@ -14,7 +14,7 @@ from aca_lightning.errors import InputError
 from aca_lightning.files import replacing
 from aca_lightning.models.classifier import Classifier
 from aca_lightning.models.libraries import from_torchvision
-from aca_lightning.models.weights import load_state, read_state
+from aca_lightning.models.weights import downloaded, load_state, read_state
 
 _ENSEMBLE_URL = "https://github.com/ylhz/tf_to_pytorch_model/releases/download/v1.0/tf2torch_{}_adv_inc_v3.npy"
 _SHAPE_URL = (
@@ -22,14 +22,6 @@ _SHAPE_URL = (
     "60b770e128fffcbd8562a3ab3546c1a735432d03/resnet50_finetune_60_epochs_lr_decay_after_30_start_"
     "resnet50_train_45_epochs_combined_IN_SF-ca06340c.pth.tar"
 )
-
-
-def _downloaded(url: str) -> Path:
-    path = Path(torch.hub.get_dir(), "checkpoints", url.rpartition("/")[2])
-    if not path.exists():
-        with replacing(path) as scratch:
-            torch.hub.download_url_to_file(url, str(scratch))
-    return path
 
 
 class _ArraysOnly(pickle.Unpickler):
@@ -82,7 +74,7 @@ def ensemble_inception(variant: str, file: str | None) -> Classifier:
     for name, module in network.named_modules():
         if name.endswith("branch_pool"):
             module.register_forward_pre_hook(_exclude_padding)
-    path = Path(file) if file else _downloaded(_ENSEMBLE_URL.format(variant))
+    path = Path(file) if file else downloaded(_ENSEMBLE_URL.format(variant))
     converted = path.with_suffix(".safetensors")
     if file and path.suffix == ".npy":
         state = _inception_state(network, _read_layers(path))
@@ -101,7 +93,7 @@ def _resnet50(file: str | Path) -> Classifier:
 
 
 def shape_resnet(file: str | None) -> Classifier:
-    return _resnet50(file or _downloaded(_SHAPE_URL))
+    return _resnet50(file or downloaded(_SHAPE_URL))
 
 
 def debiased_resnet(file: str | None) -> Classifier:

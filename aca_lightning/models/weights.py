@@ -9,6 +9,16 @@ from safetensors.torch import load_file
 from torch import Tensor, nn
 
 from aca_lightning.errors import InputError, loading
+from aca_lightning.files import replacing
+
+
+def downloaded(url: str | Path) -> Path:
+    """The file at `url`, kept in PyTorch's cache."""
+    path = Path(torch.hub.get_dir(), "checkpoints", str(url).rpartition("/")[2])
+    if not path.exists():
+        with replacing(path) as scratch:
+            torch.hub.download_url_to_file(str(url), str(scratch))
+    return path
 
 
 def read_state(path: str | Path) -> dict[str, Tensor]:

@@ -38,6 +38,7 @@ class Distillation(Training):
         batch_size: Fresh images per step and process.
         learning_rate: Adam's peak.
         workers: Processes that read images.
+        seed: For the order of the images.
     """
 
     def __init__(
@@ -52,6 +53,7 @@ class Distillation(Training):
         batch_size: int = 16,
         learning_rate: float = 2e-3,
         workers: int = 0,
+        seed: int = 0,
     ) -> None:
         full = load_manifold(teacher)
         if not isinstance(full, PixelManifold) or full.prediction != "epsilon" or full.channels != 3:
@@ -60,11 +62,15 @@ class Distillation(Training):
         settings: dict[str, Any] = {"first": first, "native_size": full.native_size, "width": width}
         settings["alphas"] = full.alphas[: last + 1]
         student = DistilledManifold(**settings)
-        super().__init__(student, open_images(data, training=True), out, batch_size, workers)
+        config = {"teacher": teacher, "manifold": settings}
+        choices = {**config, "teacher_interval": teacher_interval, "learning_rate": learning_rate}
+        super().__init__(
+            student, open_images(data, training=True), out, choices, batch_size=batch_size, workers=workers, seed=seed
+        )
         if self.images[0][0].shape[1:] != (full.native_size,) * 2:
             raise InputError(f"The teacher knows images of {full.native_size} px. Pass --size {full.native_size}.")
         self.manifolds = (student, full)  # In a tuple, so that Lightning neither trains nor saves the teacher.
-        self.config = {"teacher": teacher, "manifold": settings}
+        self.config = config
         self.teacher_interval, self.learning_rate = teacher_interval, learning_rate
         self.lessons: deque[tuple[Tensor, Tensor, Tensor]] = deque(maxlen=_MEMORY)
 
@@ -74,7 +80,7 @@ class Distillation(Training):
         times = torch.randint(student.first, len(student.alphas), (len(clean),), device=self.device)
         alphas, noise = per_image(clean.new_tensor(student.alphas)[times]), torch.randn_like(clean)
         fresh = (alphas.sqrt() * clean + (1 - alphas).sqrt() * noise, times, noise)
-        if batch_idx % self.teacher_interval == 0:
+        if batch_idx % self.teacher_interval == 0 or not self.lessons:
             placed = teacher.placed(self.device, fastest_dtype(self.device))
             with torch.no_grad(), torch.autocast(self.device.type, enabled=False):
                 self.lessons.append((*fresh[:2], placed.predict(fresh[0].to(placed.dtype), times, None).to(noise)))

@@ -31,6 +31,7 @@ class HGDTraining(Training):
         batch_size: Clean images per step and process.
         learning_rate: Adam's peak.
         workers: Processes that read images.
+        seed: For the order of the images.
     """
 
     def __init__(
@@ -44,6 +45,7 @@ class HGDTraining(Training):
         batch_size: int = 32,
         learning_rate: float = 2e-3,
         workers: int = 0,
+        seed: int = 0,
     ) -> None:
         built = [as_attack(attack) for attack in by_label("attack", attacks, create_attack).values()]
         guide = load_classifier(model) if isinstance(model, str) else model
@@ -52,7 +54,8 @@ class HGDTraining(Training):
             raise InputError("Training needs labels: use class folders, a label file or a labelled data set.")
         denoiser = Denoiser(width)
         nn.init.zeros_(denoiser.final.weight)  # It starts as the identity.
-        super().__init__(denoiser, images, out, batch_size, workers)
+        choices = {"model": guide, "attacks": built, "width": width, "learning_rate": learning_rate}
+        super().__init__(denoiser, images, out, choices, batch_size=batch_size, workers=workers, seed=seed)
         self.guides = (guide,)  # In a tuple, so that Lightning neither trains nor saves it.
         self.attacks, self.width, self.learning_rate = built, width, learning_rate
 

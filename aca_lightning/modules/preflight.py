@@ -51,8 +51,8 @@ def check_labels(images: ImageSet, classes: Classes, targeted: bool) -> None:
 
 
 @torch.no_grad()
-def check_accuracy(label: str, model: nn.Module, images: ImageSet, classes: Classes) -> None:
-    """Stop if `model` is near chance on clean images: every attack on it would look perfect."""
+def _shifts(model: nn.Module, images: ImageSet, classes: Classes) -> list[int | None]:
+    """Prediction less label for a sample of the images; None for NaN."""
     bar = near_chance(classes.count)
     order = torch.randperm(len(images), generator=torch.Generator().manual_seed(0))
     shifts: list[int | None] = []
@@ -63,18 +63,41 @@ def check_accuracy(label: str, model: nn.Module, images: ImageSet, classes: Clas
             for index, prediction in zip(group.indices, predictions, strict=True):
                 shifts.append(None if prediction == NO_PREDICTION else prediction - images.entries[index].label)
         if shifts.count(0) / len(shifts) >= max(0.6, 1.5 * bar):  # clear already
-            return
-    right, n = shifts.count(0), len(shifts)
+            break
+    return shifts
+
+
+def _wrong_base(shifts: list[int | None], classes: Classes) -> str | None:
     shift = max((-1, 1), key=shifts.count)
-    off_by_one = shifts.count(shift) > max(right, n * 0.4) and classes.count > 2
-    if right / n > bar and not off_by_one:
-        return
-    if off_by_one:
-        base = int(shift < 0)
-        cause = (
-            f"With every label {'lowered' if base else 'raised'} by one it gets {shifts.count(shift)} right, so "
-            f"the labels count from {base}: pass --label-base {base}."
+    if shifts.count(shift) <= max(shifts.count(0), len(shifts) * 0.4) or classes.count <= 2:
+        return None
+    base = int(shift < 0)
+    return (
+        f"With every label {'lowered' if base else 'raised'} by one it gets {shifts.count(shift)} right, so "
+        f"the labels count from {base}: pass --label-base {base}."
+    )
+
+
+def knows_labels(model: nn.Module, images: ImageSet, classes: Classes) -> bool:
+    """Whether `model` is above chance on `images` before it is trained on them."""
+    shifts = _shifts(model, images, classes)
+    # An untrained model that always names one class is off by one on many images of a few classes.
+    if (cause := _wrong_base(shifts, classes)) and len({entry.label for entry in images.entries}) > 4:
+        raise InputError(
+            f"The model gets {shifts.count(0)} of {len(shifts)} training images right. {cause} If they are other "
+            "classes than the model's, pass --new-head true."
         )
+    return shifts.count(0) / len(shifts) > near_chance(classes.count)
+
+
+def check_accuracy(label: str, model: nn.Module, images: ImageSet, classes: Classes) -> None:
+    """Stop if `model` is near chance on clean images: every attack on it would look perfect."""
+    shifts = _shifts(model, images, classes)
+    right, n = shifts.count(0), len(shifts)
+    if wrong_base := _wrong_base(shifts, classes):
+        cause = wrong_base
+    elif right / n > near_chance(classes.count):
+        return
     elif None in shifts:
         cause = "It returns NaN. Check its weights and precision."
     else:

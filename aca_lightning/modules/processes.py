@@ -1,4 +1,4 @@
-"""The few moments at which the processes of an evaluation wait for one another."""
+"""The few moments at which the processes of a run wait for one another, or for another run."""
 
 from collections.abc import Callable
 from datetime import timedelta
@@ -8,6 +8,20 @@ import lightning as L
 from torch import distributed
 
 from aca_lightning.errors import InputError
+from aca_lightning.files import FolderLock
+
+
+class Unlock(L.Callback):
+    """Releases a folder however the run ends."""
+
+    def __init__(self, lock: FolderLock) -> None:
+        self.lock = lock
+
+    def teardown(self, trainer: L.Trainer, pl_module: Any, stage: str) -> None:
+        self.lock.release()
+
+    def on_exception(self, trainer: L.Trainer, pl_module: Any, exception: BaseException) -> None:
+        self.lock.release()
 
 
 class Processes:

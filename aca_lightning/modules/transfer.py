@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from hashlib import sha256
 from importlib.metadata import version
 from pathlib import Path
@@ -22,7 +22,7 @@ from aca_lightning.metrics.scores import create_score
 from aca_lightning.modules.lineup import Lineup
 from aca_lightning.modules.logging import log_run
 from aca_lightning.modules.preflight import check_accuracy, check_labels, shared_classes
-from aca_lightning.modules.processes import Processes
+from aca_lightning.modules.processes import Processes, Unlock
 from aca_lightning.modules.saved import SavedImages
 from aca_lightning.modules.scoring import Scorer
 from aca_lightning.modules.trials import Trial, attack_trials
@@ -35,14 +35,6 @@ from aca_lightning.runs.records import COLUMNS
 from aca_lightning.settings import describe
 
 _LIBRARIES = ("aca-lightning", "torch", "lightning", "diffusers", "transformers", "timm")
-
-
-class _Unlock(L.Callback):
-    def teardown(self, trainer: L.Trainer, pl_module: Any, stage: str) -> None:
-        pl_module.run.release()
-
-    def on_exception(self, trainer: L.Trainer, pl_module: Any, exception: BaseException) -> None:
-        pl_module.run.release()
 
 
 class TransferEvaluation(L.LightningModule):
@@ -128,8 +120,15 @@ class TransferEvaluation(L.LightningModule):
         ]
         if len({(trial.attack, trial.surrogate) for trial in self.trials}) < len(self.trials):
             raise InputError("Saved images and another attack share a name. Name them apart: --saved LABEL=DIR.")
+        pool = None
+        if any(attack.needs_pool for attack in self.attacks.values()):  # An image's result must not hang on --limit.
+            pool = (
+                open_images(replace(data, offset=0, limit=None), self.classes)
+                if isinstance(data, DataSource)
+                else images
+            )
         for attack in self.attacks.values():
-            attack.prepare()
+            attack.prepare(pool)
         self.networks = nn.ModuleList([*self.lineup.everyone.values(), *self.scores.values()])
         self.source = asdict(data.absolute()) if isinstance(data, DataSource) else None
         self.choices: dict[str, Any] = {"metrics": as_given(metrics), "targeted": self.targeted, "seed": seed}
@@ -144,7 +143,7 @@ class TransferEvaluation(L.LightningModule):
         }
 
     def configure_callbacks(self) -> L.Callback:
-        return _Unlock()
+        return Unlock(self.run.lock)
 
     def setup(self, stage: str) -> None:
         if stage not in ("validate", "test"):
@@ -187,7 +186,7 @@ class TransferEvaluation(L.LightningModule):
             "trainer precision": self.trainer.precision,
         }
         if self.out is None:
-            self.run = RunFolder(Path("runs", sha256(json.dumps(identity).encode()).hexdigest()[:10]))
+            self.run.path = Path("runs", sha256(json.dumps(identity).encode()).hexdigest()[:10])
         about = {
             "n": len(self.images),
             "data": self.source,
@@ -205,7 +204,8 @@ class TransferEvaluation(L.LightningModule):
 
     def notes(self) -> list[str]:
         """What a reader of the results must know."""
-        notes = [f"{k} is a substitute: {d.substitute}." for k, d in self.defenses.items() if d.substitute]
+        methods: list[tuple[str, Any]] = [*self.attacks.items(), *self.defenses.items()]
+        notes = [f"{label} is a substitute: {method.substitute}." for label, method in methods if method.substitute]
         if self.stand_in:
             notes.append(f"The images have no labels, so the predictions of {self.stand_in} stand in for them.")
         if self.allow_chance:

@@ -8,24 +8,13 @@ from typing import Any
 
 import pandas as pd
 import yaml
-from filelock import FileLock, Timeout
 
 from aca_lightning.errors import InputError, loading
-from aca_lightning.files import write_text
+from aca_lightning.files import FolderLock, is_empty, write_text
 from aca_lightning.runs.records import COLUMNS, TIMINGS, read_table, write_table
+from aca_lightning.settings import differences
 
 FORMAT_VERSION = 1
-
-
-def _differences(old: Any, new: Any, path: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict) and old.keys() == new.keys():
-        if list(old) != list(new):
-            yield f"the order of {path}"
-        for key in old:
-            yield from _differences(old[key], new[key], f"{path} > {key}" if path else key)
-    elif old != new:
-        old, new = (list(value) if isinstance(value, dict) else value for value in (old, new))
-        yield f"{path} (there {old!s:.60}, here {new!s:.60})"
 
 
 class RunFolder:
@@ -36,7 +25,7 @@ class RunFolder:
 
     def __init__(self, path: str | Path) -> None:
         self.path = Path(path)
-        self._lock: Any = None
+        self.lock = FolderLock()
 
     @property
     def exists(self) -> bool:
@@ -57,40 +46,24 @@ class RunFolder:
 
     def require_usable(self) -> None:
         """Refuse a path that holds anything but a run."""
-        if blocker := next((parent for parent in self.path.parents if parent.is_file()), None):
-            raise InputError(f"{blocker} is a file, so {self.path} cannot be made. Choose another --out.")
-        occupied = self.path.exists() and (
-            not self.path.is_dir() or any(not entry.name.startswith(".") for entry in self.path.iterdir())
-        )
-        if occupied and not self.exists:
+        if not is_empty(self.path) and not self.exists:
             raise InputError(f"{self.path} exists and is not a run folder. Choose a new or empty --out.")
 
     def claim(self, identity: Mapping[str, Any], about: Mapping[str, Any], config: Mapping[str, Any]) -> None:
-        """Take the folder for the run that `identity` describes, until `release`."""
+        """Take the folder for the run that `identity` describes, until its `lock` is released."""
         self.require_usable()
-        self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0, thread_local=False)
-        try:
-            lock.acquire()
-        except Timeout:
-            raise InputError(f"Another run is writing to {self.path}. Wait, or choose another --out.") from None
-        self._lock = lock
+        self.lock.acquire(self.path)
         if not self.exists:
             info = {"format": "aca-lightning/run", "format_version": FORMAT_VERSION, "identity": identity}
             write_text(self.path / "run.json", json.dumps({**info, **about}, indent=1) + "\n")
-        elif changed := list(_differences(self.info()["identity"], json.loads(json.dumps(identity)))):
-            self.release()
+        elif changed := list(differences(self.info()["identity"], json.loads(json.dumps(identity)))):
+            self.lock.release()
             raise InputError(
                 f"{self.path} holds a run with a different configuration: {'; '.join(changed[:3])}. Choose "
                 "another --out, or repeat that run's settings to resume it."
             )
         if not (self.path / "config.yaml").exists():
             write_text(self.path / "config.yaml", yaml.safe_dump(config, sort_keys=False, allow_unicode=True))
-
-    def release(self) -> None:
-        if self._lock is not None:
-            self._lock.release()
-        self._lock = None
 
     def _parts(self) -> Iterator[dict[str, Any]]:
         for path in sorted(self.path.glob("parts/*.json")):
@@ -120,8 +93,6 @@ class RunFolder:
             records = pd.DataFrame([row for index in sorted(rows) for row in rows[index]])
             write_table(self.path / "records.csv", records, COLUMNS)
         shutil.rmtree(self.path / "parts", ignore_errors=True)
-        for scratch in self.path.rglob(".*.tmp"):  # what a killed process was writing
-            scratch.unlink()
 
     def records(self) -> pd.DataFrame:
         self.info()

@@ -2,6 +2,8 @@
 model: cifar/densenet
 data: uoft-cs/cifar10
 split: train
+objective: standard
+held_out: 0
 out: runs/cifar10-densenet
 seed: 0
 trainer:

@@ -2,6 +2,8 @@
 model: cifar/resnet
 data: uoft-cs/cifar10
 split: train
+objective: standard
+held_out: 0
 out: runs/cifar10-standard
 seed: 0
 trainer:

@@ -2,6 +2,8 @@
 model: cifar/vgg
 data: uoft-cs/cifar10
 split: train
+objective: standard
+held_out: 0
 out: runs/cifar10-vgg
 seed: 0
 trainer:

@@ -1,0 +1,1 @@
+"""What the comparison attacks draw on: other images, and networks other than the victim."""

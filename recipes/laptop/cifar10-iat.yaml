@@ -1,0 +1,13 @@
+# aca finetune: writes the weights of checkpoints/cifar10-iat.
+model: checkpoints/cifar10-standard
+data: uoft-cs/cifar10
+split: train
+objective: iat
+attacks: [pgd(iterations=7)]
+held_out: 256
+learning_rate: 0.05
+out: runs/cifar10-iat
+seed: 0
+trainer:
+  max_steps: 800
+  precision: bf16-mixed
