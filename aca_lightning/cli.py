@@ -1,10 +1,12 @@
 """The `aca` command. It only reads options; the work is in `modules` and `report`."""
 
+import errno
 import logging
 import sys
 import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import fields
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +15,7 @@ from jsonargparse import ActionYesNo, ArgumentParser, Namespace
 from aca_lightning.errors import InputError, unknown_name
 
 _SPEC = "as [LABEL=]NAME[(setting=value, ...)]"
+_STORAGE_FAULTS = errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EACCES, errno.EROFS, errno.ENAMETOOLONG
 _TRAINER = {"logger": False, "enable_checkpointing": False, "enable_model_summary": False}
 
 
@@ -199,6 +202,26 @@ def _underscored(argument: str) -> str:
     return "--" + name[2:].replace("-", "_") + equals + value if name.startswith("--") else argument
 
 
+def _check_configs(arguments: Sequence[str]) -> None:
+    """YAML readers keep the last of two equal keys without a word."""
+    import yaml
+
+    def repeats(node: Any) -> None:
+        seen = set()
+        for key, value in node.value if isinstance(node, yaml.MappingNode) else ():
+            if (name := str(key.value)) in seen:
+                raise InputError(f"{path}, line {key.start_mark.line + 1}: {name!r} is set twice. Remove one.")
+            seen.add(name)
+            repeats(value)
+
+    for option, path in pairwise(part for argument in arguments for part in argument.split("=", argument[:2] == "--")):
+        if option == "--config":
+            try:
+                repeats(yaml.compose(Path(path).read_text(encoding="utf-8-sig"), yaml.SafeLoader))
+            except (OSError, UnicodeDecodeError, yaml.YAMLError) as error:
+                raise InputError(f"Cannot read {path} as UTF-8 YAML: {error}") from error
+
+
 def _quieten() -> None:
     """Hide what libraries say about themselves, which a user of the command cannot act on."""
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(lambda r: "litlogger" not in r.getMessage())
@@ -216,10 +239,18 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if name not in _COMMANDS:
             raise unknown_name("command", name, _COMMANDS)
         _quieten()
+        _check_configs(rest)
         command = _COMMANDS[name]
         parser = ArgumentParser(prog=f"aca {name}", usage="%(prog)s [options]", description=command.__doc__)
         command(parser, [_underscored(argument) for argument in rest])
     except InputError as error:
         print(f"aca: {error}", file=sys.stderr)
         return 2
+    except OSError as error:
+        if error.errno not in _STORAGE_FAULTS:
+            raise
+        print(f"aca: {error}. Finished work is kept. Put that right, and repeat the command.", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        return 130
     return 0

@@ -57,6 +57,7 @@ class DataSource:
         """Fail now on what needs no model and no download to know."""
         source = Path(self.data or PHOTOS)
         is_hub_id = re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", str(self.data)) and not source.parent.exists()
+        is_hub_id = is_hub_id and source.parent.name not in ("data", "runs")  # the recipes' own folders
         if not source.is_dir() and not is_hub_id:
             raise InputError(f"The data {self.data!r} is neither a folder nor a Hub id (owner/name).")
         if self.labels not in (None, "none") and not Path(str(self.labels)).is_file():

@@ -3,6 +3,7 @@
 import os
 import re
 from collections import Counter, defaultdict
+from collections.abc import Iterator
 from itertools import zip_longest
 from pathlib import Path, PurePosixPath
 from unicodedata import normalize
@@ -28,18 +29,31 @@ def without_extension(name: str) -> str:
     return name.removesuffix(suffix) if suffix.lower() in EXTENSIONS else name
 
 
+def _refuse(error: OSError) -> None:
+    raise InputError(f"Cannot list {error.filename}: {error.strerror}. Its images would be missing.") from error
+
+
+def _walk(root: Path) -> Iterator[Path]:
+    for parent, children, names in os.walk(root, onerror=_refuse, followlinks=True):
+        if Path(parent).is_symlink() and any(map(Path(parent).samefile, Path(parent).absolute().parents)):
+            raise InputError(f"{parent} links back to a folder that holds it. Remove the link.")
+        # A run folder inside the data holds adversarial copies, which must never become sources.
+        children[:] = [c for c in children if _visible(c) and not os.path.exists(Path(parent, c, "run.json"))]  # noqa: PTH110
+        yield from (Path(parent, name) for name in names if _visible(name) and without_extension(name) != name)
+
+
 class ImageFiles:
     """The images under a folder (or under its `images/`), by id: the relative path, less its extension."""
 
     def __init__(self, folder: Path) -> None:
         self.root = folder / "images" if (folder / "images").is_dir() else folder
-        files = {}
-        for parent, children, names in os.walk(self.root, followlinks=True):
-            # A run folder inside the data holds adversarial copies, which must never become sources.
-            children[:] = [c for c in children if _visible(c) and not Path(parent, c, "run.json").exists()]
-            for path in (Path(parent, name) for name in names if _visible(name)):
-                if path.suffix.lower() in EXTENSIONS:
-                    files[normalize("NFC", path.relative_to(self.root).as_posix())] = path
+        files: dict[str, Path] = {}
+        for path in _walk(self.root):
+            name = normalize("NFC", path.relative_to(self.root).as_posix())
+            if re.search("[\ud800-\udfff]", name):
+                raise InputError(f"The name {str(path)!a} is not valid Unicode. Rename it.")
+            if files.setdefault(name, path) != path:
+                raise InputError(f"{path} and {files[name]} differ only in how their accents are stored. Rename one.")
         if not files:
             raise InputError(f"No images in {self.root}. Expected {', '.join(sorted(EXTENSIONS))} files.")
         stems = Counter(without_extension(name).casefold() for name in files)
@@ -119,6 +133,11 @@ def load_folder(folder: Path, labels: str | None, base: int | None, classes: Cla
         entries = _listed(files, label_file, rows)
         listed = {entry.id for entry in entries}
         unlisted = [path for image_id, path in files.paths.items() if image_id not in listed]
+        gap = next((row for row in rows if row.by_position and row.line != int(row.name)), None)
+        if unlisted and gap:
+            raise InputError(
+                f"{label_file}, line {gap.line - 1}: is this blank line a missing label? Fill or remove it."
+            )
         if unlisted and not labels:
             raise InputError(
                 f"{label_file} has no row for {len(unlisted)} of the images, such as {unlisted[0]}. Add the "

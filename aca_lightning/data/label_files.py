@@ -3,6 +3,7 @@
 import csv
 import re
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 from aca_lightning.data.classes import Classes, class_indices
@@ -10,6 +11,8 @@ from aca_lightning.data.imageset import NO_LABEL
 from aca_lightning.errors import InputError
 
 KNOWN_FILES = ("images.csv", "dev_dataset.csv", "labels.csv", "val_rs.csv", "labels.txt")
+MOST_BYTES, MOST_LINES = 200_000_000, 2_000_000
+_MOST_COLUMNS = 2000
 _NAME = ("imageid", "filename", "image", "file", "path", "id")
 _LABEL = ("truelabel", "label", "class")
 _TARGET = ("targetclass", "targetedlabel", "target")
@@ -21,6 +24,7 @@ class Row:
     name: str
     label: int
     target: int
+    by_position: bool
 
 
 _Cells = tuple[int, str, str, str]  # line, image name, label, target
@@ -28,14 +32,18 @@ _Cells = tuple[int, str, str, str]  # line, image name, label, target
 
 def _lines(path: Path) -> list[str]:
     try:
-        return path.read_text(encoding="utf-8-sig").split("\n")
+        if path.stat().st_size <= MOST_BYTES:
+            with path.open(encoding="utf-8-sig") as file:
+                if len(lines := list(islice(file, MOST_LINES + 1))) <= MOST_LINES:
+                    return lines
     except (OSError, UnicodeDecodeError) as error:
         raise InputError(f"Cannot read the label file {path}: {error}. It must be UTF-8 text.") from error
+    raise InputError(f"{path} is past the limit of {MOST_BYTES // 10**6} MB and {MOST_LINES:,} lines for label files.")
 
 
 def _header(line: str) -> tuple[str, list[str]] | None:
     for delimiter in ",;\t":
-        cells = [re.sub(r"[\s_\"]", "", cell).lower() for cell in line.split(delimiter)]
+        cells = [re.sub(r"[\s_\"]", "", cell).lower() for cell in line.split(delimiter, _MOST_COLUMNS)]
         if set(cells) & set(_NAME) and set(cells) & set(_LABEL):
             return delimiter, cells
     return None
@@ -54,7 +62,7 @@ def _table(path: Path, lines: list[str]) -> tuple[list[_Cells], int]:
     for name in wanted:
         if columns.count(name) > 1:
             raise InputError(f"{path} has two columns named {name!r}. Remove one.")
-    reader = csv.reader((line + "\n" for line in lines[start + 1 :]), delimiter=delimiter, skipinitialspace=True)
+    reader = csv.reader(lines[start + 1 :], delimiter=delimiter, skipinitialspace=True)
     rows = []
     try:
         for cells in reader:
@@ -82,7 +90,7 @@ def read_label_file(path: Path, base: int | None, classes: Classes | None) -> tu
     """
     lines = _lines(path)
     values = [line.strip() for line in lines if line.strip()]
-    if values and _number(values[0]) is not None:  # The i-th label belongs to the image named i.
+    if by_position := bool(values) and _number(values[0]) is not None:  # The i-th label belongs to the image named i.
         numbered = [(at, line.strip()) for at, line in enumerate(lines, 1) if line.strip()]
         cells, usual_base = [(at, str(i), text, "") for i, (at, text) in enumerate(numbered, 1)], 1
     else:
@@ -113,7 +121,7 @@ def read_label_file(path: Path, base: int | None, classes: Classes | None) -> tu
         return number - first
 
     rows = [
-        Row(line, name, index(label, line), index(target, line) if target else NO_LABEL)
+        Row(line, name, index(label, line), index(target, line) if target else NO_LABEL, by_position)
         for line, name, label, target in cells
     ]
     return rows, list(named) or None

@@ -16,6 +16,7 @@ MAX_PSNR = 100.0
 
 SMALL_SIDE = 64
 _ROUND_TRIP_PSNR = 40.0
+_BAND_PIXELS, _REACH = 2**18, 5
 # Results stay this far inside the floor, so that they are still inside after a cast to half precision.
 _SPARE_PSNR, _SPARE_SSIM = 0.04, 0.002
 
@@ -36,11 +37,11 @@ def local_mean(maps: Tensor, sigma: float = 1.5) -> Tensor:
         return F.conv2d(maps, window.transpose(2, 3), groups=channels)
 
 
-def _ssim_along(sources: Tensor, edits: Tensor) -> Callable[[Tensor | float], Tensor]:
-    """SSIM(sources + s edits, sources) as a function of s. The local moments are computed once."""
+def _ssim_along(sources: Tensor, edits: Tensor, rows: slice = slice(None)) -> Callable[[Tensor | float], Tensor]:
+    """SSIM(sources + s edits, sources) on `rows`, as a function of s. The local moments are computed once."""
     x = sources - 0.5  # Centred, so that the variances lose fewer digits.
     maps = local_mean(torch.cat([x, edits, x * x, edits * edits, x * edits], 1))
-    mean, shift, square, edit_square, product = (part.contiguous() for part in maps.chunk(5, 1))
+    mean, shift, square, edit_square, product = (part.contiguous() for part in maps[:, :, rows].chunk(5, 1))
     variance, edit_variance = (square - mean**2).clamp(min=0), (edit_square - shift**2).clamp(min=0)
     covariance, mean = product - mean * shift, mean + 0.5
     light, light_slope, light_loss = 2 * mean**2 + 0.01**2, 2 * mean * shift, shift**2
@@ -55,7 +56,13 @@ def _ssim_along(sources: Tensor, edits: Tensor) -> Callable[[Tensor | float], Te
 
 def ssim(images: Tensor, sources: Tensor) -> Tensor:
     """Each image's SSIM under an 11 px Gaussian window, as torchmetrics defines it."""
-    return _ssim_along(sources, images - sources)(1.0)
+    height, width = images.shape[-2:]
+    band, means = max(64, _BAND_PIXELS // width), []
+    for first in range(0, height, band):  # A whole photograph's moments would take 30 times its memory.
+        top, last = max(0, first - _REACH), min(height, first + band)
+        image, source = images[:, :, top : last + _REACH], sources[:, :, top : last + _REACH]
+        means.append((last - first) / height * _ssim_along(source, image - source, slice(first - top, last - top))(1.0))
+    return torch.stack(means).sum(0)
 
 
 def is_small(images: Tensor) -> bool:

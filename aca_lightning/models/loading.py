@@ -90,6 +90,8 @@ def _load(name: str, file: str | None) -> Classifier:
         return from_repository(str(path), state)
     if library == "torchvision":
         return from_torchvision(model, state)
+    if library in ("checkpoints", "runs"):  # Whoever holds these names on the Hub, they are not meant.
+        raise InputError(f"The model folder {name!r} does not exist. Our checkpoints are in a clone of the repository.")
     if model and library != "timm":
         if not name[0].isalnum() or "/" in model or path.parent.is_dir():
             raise InputError(f"The model folder {name!r} does not exist.")

@@ -254,10 +254,10 @@ class FineTuning(Training):
             checkpoint["fine-tuning"][k] for k in ("history", "best", "replay")
         )
 
-    def on_train_end(self) -> None:
+    def on_fit_end(self) -> None:
         if self._best:
             self._delivered.load_state_dict(self._best)
-        super().on_train_end()
+        super().on_fit_end()
 
     def save(self) -> None:
         training = {"steps": self.global_step, "chosen": self._chosen(), "validations": self.history}

@@ -174,7 +174,8 @@ class Training(L.LightningModule):
             )
         self._position = checkpoint[_STAMP]["position"]
 
-    def on_train_end(self) -> None:
+    def on_fit_end(self) -> None:
+        """Unlike `on_train_end`, this is called too when a run resumes after its last step."""
         if not self.trainer.is_global_zero:
             return
         if not all(weight.isfinite().all() for weight in self.network.parameters()):
