@@ -1,10 +1,11 @@
-"""Time, peak memory, FLOPs and network passes of a call."""
+"""What the benchmarks share: their inputs, and the time, peak memory, FLOPs and network passes of a call."""
 
 import gc
 import threading
 import time
 from collections import Counter
 from contextlib import contextmanager
+from pathlib import Path
 from types import SimpleNamespace
 
 import psutil
@@ -13,6 +14,11 @@ from torch.nn.modules.module import register_module_forward_hook
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils.flop_counter import flop_registry
 
+from aca_lightning.data import PHOTOS
+from aca_lightning.data.images import read_image
+from aca_lightning.pixels import quantize, resize
+
+QUIET = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False, "enable_model_summary": False}
 DEVICE = torch.device("cuda" if torch.cuda.is_available() else "cpu")
 _ATEN = torch.ops.aten
 # PyTorch has formulas for its GPU attention kernels only. The CPU's do the same arithmetic.
@@ -20,6 +26,16 @@ _SAME_FLOPS = {
     _ATEN._scaled_dot_product_flash_attention_for_cpu: _ATEN._scaled_dot_product_flash_attention,
     _ATEN._scaled_dot_product_flash_attention_for_cpu_backward: _ATEN._scaled_dot_product_flash_attention_backward,
 }
+
+
+def classifier_name(size):
+    return str(Path(__file__).parent.parent / "checkpoints/cifar10-standard") if size == 32 else "timm/resnet18.a1_in1k"
+
+
+def photographs(count, size):
+    sources = [read_image(path)[None] for path in sorted(PHOTOS.glob("*.jpg"))]
+    crops = [sources[i % 4][..., i // 4 :, i // 4 :] for i in range(count)]
+    return quantize(torch.cat([resize(crop, size, "bicubic") for crop in crops]))
 
 
 def hardware():

@@ -17,16 +17,13 @@ from pathlib import Path
 import lightning as L
 import rivals
 import torch
-from measuring import DEVICE, Flops, hardware, header, measured, passes, row
+from measuring import DEVICE, QUIET, Flops, classifier_name, hardware, header, measured, passes, photographs, row
 from torch.nn import functional as F
 
 from aca_lightning import ACA, ACACallback, ACATransform, create_attack, load_classifier
 from aca_lightning.cli import main as cli
-from aca_lightning.data import PHOTOS
-from aca_lightning.data.images import read_image, write_png
-from aca_lightning.pixels import quantize, resize
+from aca_lightning.data.images import write_png
 
-CIFAR_MODEL = str(Path(__file__).parent.parent / "checkpoints" / "cifar10-standard")
 LARGE_BATCH = {32: 256, 224: 64, 1024: 16} if DEVICE.type == "cuda" else {32: 64, 224: 8, 1024: 2}
 ATTACKS = {
     "aca": ACA,
@@ -36,12 +33,6 @@ ATTACKS = {
     "torchattack MIFGSM": rivals.mifgsm,
     "torchattack BSR": rivals.bsr,
 }
-
-
-def photographs(count, size):
-    sources = [read_image(path)[None] for path in sorted(PHOTOS.glob("*.jpg"))]
-    crops = [sources[i % 4][..., i // 4 :, i // 4 :] for i in range(count)]
-    return quantize(torch.cat([resize(crop, size, "bicubic") for crop in crops]))
 
 
 class Module(L.LightningModule):
@@ -64,13 +55,7 @@ class Module(L.LightningModule):
 
 def interfaces(name, attack, model_name, model, images, labels, scratch):
     """Calls that each attack the batch once. Lightning's and the command's own start-up are counted."""
-    quiet = {
-        "logger": False,
-        "enable_checkpointing": False,
-        "enable_progress_bar": False,
-        "enable_model_summary": False,
-    }
-    trainer = partial(L.Trainer, callbacks=[ACACallback(attack)], devices=1, max_epochs=1, **quiet)
+    trainer = partial(L.Trainer, callbacks=[ACACallback(attack)], devices=1, max_epochs=1, **QUIET)
     loader = torch.utils.data.DataLoader([(images.cpu(), labels.cpu())], None)
     for index, image in enumerate(images):
         write_png(scratch / "data" / f"{index}.png", image)
@@ -108,14 +93,14 @@ def main():
     others = ["transform", "callback", "training step", "aca generate"]
     header("px", "batch", "attack", "s/image", "peak GB", "GFLOP/image", "denoiser + classifier passes", *others)
     for size in options.sizes:
-        model_name = CIFAR_MODEL if size == 32 else "timm/resnet18.a1_in1k"
+        model_name = classifier_name(size)
         model = load_classifier(model_name)
         work = {}
         for count in (1, LARGE_BATCH[size]):
             images = photographs(count, size).to(DEVICE)
             labels = model.to(DEVICE)(images).argmax(1)
             for name, attack in attacks.items():
-                # A CPU needs minutes for these; recipes/laptop/presets.yaml times the paper's loop in batches.
+                # A CPU needs minutes for these; recipes/laptop/table4-presets.yaml times the paper's loop in batches.
                 slow = (name == "aca-paper" and (size, count) != (32, 1)) or (name.endswith("BSR") and size == 1024)
                 if slow and DEVICE.type == "cpu":
                     continue
