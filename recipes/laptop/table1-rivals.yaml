@@ -1,4 +1,4 @@
-# aca evaluate: the same for ACA.fast(), MI-FGSM, and BSR a little above ACA's SSIM. Needs torchattack.
+# aca evaluate: the same for MI-FGSM, and for BSR a little above ACA's SSIM. Needs torchattack.
 data: data/nips17  # images/ and images.csv of the NIPS 2017 set
 size: 224
 offset: 50
@@ -10,7 +10,6 @@ victims:
   - MobileNet-v2=timm/mobilenetv2_100.ra_in1k
   - ViT-B=google/vit-base-patch16-224
 attacks:
-  - aca-fast
   - mifgsm
   - BSR=benchmarks/rivals.py:bsr(radius=7/255)
 defenses: [jpeg]

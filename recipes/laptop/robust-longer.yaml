@@ -1,0 +1,13 @@
+# aca evaluate: whether five times the iterations break cifar10-aca.
+data: uoft-cs/cifar10
+split: test
+limit: 100
+surrogate: [aca=checkpoints/cifar10-aca]
+attacks:
+  - aca
+  - aca x5=aca(iterations=20)
+  - pgd=pgd(iterations=20)
+  - pgd x5=pgd(iterations=100)
+metrics: []
+batch_size: 50
+out: runs/robust-longer
