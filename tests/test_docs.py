@@ -19,12 +19,16 @@ def test_the_examples_run(page, resnet):
     labels = predictions(resnet, images)
     image_folder(Path("photos"), resnet, 2)
     names = {"model": resnet, "module": Plain(load_classifier(STANDARD)), "images": images, "labels": labels}
+    names["__name__"] = __name__  # Dataclasses look their module up.
     names["loader"] = DataLoader(TensorDataset(images, labels), 2)
     for block in EXAMPLES[page]:
         exec(block, names)
     made = [names[name] for name in ("adversarial", "images") if name in names]
     made += [batch[0] for batch in getattr(names["module"], "seen", [])]
-    assert Path("defended/report.html").exists() or any(not result.equal(images) for result in made)
+    if page == "README.md":
+        assert names["trainer"].callback_metrics["aca/asr"] == 1
+    else:
+        assert Path("defended/report.html").exists() or any(not result.equal(images) for result in made)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

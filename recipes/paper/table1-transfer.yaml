@@ -7,4 +7,12 @@ attacks:
   - ILM=aca-paper(cache='runs/inversions', iterations=0)
   - ACA=aca-paper(cache='runs/inversions')
   - mifgsm
+  - sae
+  - adef
+  - recoloradv
+  - cadv
+  - tadv
+  - ace
+  - colorfool
+  - ncf
 out: runs/paper-table1-transfer
