@@ -18,7 +18,8 @@ def test_the_examples_run(page, resnet):
     images = photos(2)
     labels = predictions(resnet, images)
     image_folder(Path("photos"), resnet, 2)
-    names = {"model": resnet, "module": Plain(load_classifier(STANDARD)), "images": images, "labels": labels}
+    names = {"model": load_classifier(STANDARD), "module": Plain(load_classifier(STANDARD))}  # Examples train them.
+    names |= {"images": images, "labels": labels}
     names["__name__"] = __name__  # Dataclasses look their module up.
     names["loader"] = DataLoader(TensorDataset(images, labels), 2)
     for block in EXAMPLES[page]:
