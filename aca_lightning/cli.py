@@ -225,7 +225,7 @@ def _check_configs(arguments: Sequence[str]) -> None:
 def _quieten() -> None:
     """Hide what libraries say about themselves, which a user of the command cannot act on."""
     logging.getLogger("lightning.pytorch.utilities.rank_zero").addFilter(lambda r: "litlogger" not in r.getMessage())
-    for message in (".*LeafSpec", ".*local_dir_use_symlinks", ".*does not have many workers"):
+    for message in (".*LeafSpec", ".*local_dir_use_symlinks", ".*does not have many workers", "Total length of `list`"):
         warnings.filterwarnings("ignore", message)
 
 

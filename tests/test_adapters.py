@@ -69,3 +69,10 @@ def test_an_attack_without_a_targeted_mode_says_so(name, settings, net, batch):
 def test_mistakes_are_explained(name, settings, message):
     with pytest.raises(InputError, match=message):
         create_attack(name, **settings)
+
+
+def test_a_minimal_change_survives_rounding(resnet):
+    images = photos(4)
+    labels = predictions(resnet, images)
+    result = create_attack("foolbox/L2DeepFoolAttack", epsilons=None, candidates=2)(resnet, images, labels)
+    assert (predictions(resnet, result) != labels).all()

@@ -175,11 +175,11 @@ def test_an_objective_replaces_the_loss(net, batch):
     assert (net(result)[:, 2] > net(batch[0])[:, 2]).all()
 
 
-@pytest.mark.parametrize(("norm", "radius"), [("linf", 8 / 255), ("linf", 0.01), ("l2", 0.5)])
+@pytest.mark.parametrize(("norm", "radius"), [("linf", 8 / 255), ("linf", 0.01), ("l2", 0.5), ("l2", 0.1)])
 def test_pgd_stays_in_its_ball_after_rounding(net, batch, norm, radius):
     change = create_attack("pgd", norm=norm, radius=radius)(net, *batch) - batch[0]
     lengths = change.flatten(1).norm(float("inf") if norm == "linf" else 2, dim=1)
-    assert ((lengths > 0.7 * radius) & (lengths <= radius + 1e-6)).all()
+    assert ((lengths > (0.7 if norm == "linf" else 0.95) * radius) & (lengths <= radius + 1e-6)).all()
 
 
 @pytest.mark.parametrize(

@@ -251,3 +251,29 @@ def test_missing_weights_name_the_substitute_and_never_choose_it():
     Path("empty").mkdir()
     with pytest.raises(InputError, match="-local variant"):
         create_attack("colorfool", segmenter="./empty").prepare()
+
+
+def test_adef_steps_off_a_tie(net, batch):
+    images, labels = batch[0][:1], torch.tensor([0])
+
+    def tied(pixels):
+        change = (pixels - images)[..., :8, :8].sum((1, 2, 3))
+        return torch.stack([torch.zeros_like(change), change], 1)
+
+    assert tied(create_attack("adef")(tied, images, labels))[0, 1] > 0
+
+
+def test_a_random_style_refuses_targets(net, batch):
+    attack = create_attack("style", features=VGG, pool=list(zip(*batch, strict=True)), selection="random")
+    with pytest.raises(InputError, match="cannot aim"):
+        attack(net, *batch, targets=(batch[1] + 1) % 5)
+
+
+def test_a_style_is_white_box_on_its_features_and_not_on_the_surrogate(resnet):
+    data = [(image, i % 2) for i, image in enumerate(photos(2))]
+    options = {"victims": {"surrogate": resnet, "features": VGG}, "metrics": [], "allow_chance": True}
+    attack = create_attack("style", features=VGG, iterations=1)
+    for source, out in (({"attacks": attack, "surrogates": resnet}, "made"), ({"saved": "made"}, "rescored")):
+        trainer().test(module := TransferEvaluation(data, **source, **options, out=out))
+        records = module.run.records()
+        assert set(records.victim[records.white_box]) == {"features"}

@@ -135,6 +135,13 @@ def test_split_folders_with_classes_numbered_from_one(tmp_path):
     assert [entry.id for entry in open_images(tmp_path, training=True).entries] == ["1/a"]
 
 
+@pytest.mark.parametrize(("train", "test"), [("train", "test"), ("Train", "Test"), ("Training", "Testing")])
+def test_splits_are_never_taken_for_classes(tmp_path, train, test):
+    folder_of(tmp_path, f"{train}/bus/a.png", f"{train}/train/b.png", f"{test}/bus/c.png", "__MACOSX/d.png", "x/e.png")
+    assert open_images(tmp_path, training=True).class_names == ["bus", "train"]
+    assert [entry.id for entry in open_images(tmp_path).entries] == ["bus/c"]
+
+
 def test_class_names_in_a_label_file_define_the_classes_for_training(tmp_path):
     (folder_of(tmp_path, "a.png", "b.png") / "labels.csv").write_text("filename,label\na.png,dog\nb.png,cat")
     images = open_images(tmp_path, training=True)

@@ -196,6 +196,8 @@ def test_an_interrupted_run_resumes_to_the_same_weights(stop, accumulate, monkey
         fit(tuning(**settings), **options, callbacks=[Stop()])
     with pytest.raises(InputError, match="unfinished run with other settings: trades_beta"):
         fit(tuning(**settings, trades_beta=1), **options)
+    with pytest.raises(InputError, match="other settings: images"):
+        fit(tuning(**settings, data=[(1 - image, label) for image, label in pairs()]), **options)
     with pytest.raises(InputError, match="ckpt_path"):
         trainer(**options).fit(tuning(**settings))
     resumed = fit(tuning(**settings), **options, callbacks=[Stop()])
@@ -301,6 +303,24 @@ def test_known_classes_keep_their_head_and_a_wrong_base_stops_the_run(resnet):
     shifted = [(torch.full((3, 8, 8), i / 255), i + 1) for i in range(12)]
     with pytest.raises(InputError, match="--label-base 1"):
         tuning(model=Oracle(1, 20), data=shifted)
+
+
+def test_one_misspelt_class_does_not_cost_the_head(resnet):
+    for name in [*resnet.class_names[:9], "trucks"]:
+        write_png(Path("slip", name, "a.png"), photos(1)[0])
+    with pytest.raises(InputError, match="'trucks' is not one of"):
+        tuning(model=STANDARD, data="slip")
+    assert tuning(model=STANDARD, data="slip", new_head=True).class_names[-1] == "trucks"
+
+
+@pytest.mark.parametrize("count", [10, 12])
+def test_numbered_folders_keep_their_numbers_and_lose_the_old_names(count):
+    for number in range(count):
+        write_png(Path("digits", str(number), "a.png"), photos(1)[0])
+    module = tuning(model=STANDARD, data="digits", held_out=None, batch_size=None)
+    assert module.class_names == [str(number) for number in range(count)]
+    assert [entry.label for entry in module.images.entries] == list(range(count))
+    assert (len(module.held_out), module.batch_size) == (0, 16)
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 from importlib import import_module
 from inspect import signature
 from typing import Any
@@ -16,6 +17,7 @@ from aca_lightning.attacks.goal import Goal
 from aca_lightning.attacks.surrogate import Surrogate
 from aca_lightning.errors import InputError, unknown_name
 from aca_lightning.isolation import frozen
+from aca_lightning.pixels import quantize
 from aca_lightning.randomness import Draws
 
 
@@ -52,6 +54,11 @@ def _foolbox(kind: Any, settings: dict[str, Any], model: Surrogate, images: Tens
         if goal.targets is None or "criterion" not in str(error):
             raise
         raise InputError(f"Foolbox's {kind.__name__} has no targeted mode.") from error
+
+
+def _round_input(model: Surrogate, inputs: tuple[Tensor]) -> Tensor:
+    (images,) = inputs
+    return quantize(images.detach()) + (images - images.detach())
 
 
 LIBRARIES: dict[str, tuple[str, str, Callable[..., Tensor]]] = {
@@ -107,5 +114,12 @@ class Adapter(Attack):
         torch.default_generator.manual_seed(seed)
         if images.is_cuda:
             torch.cuda.default_generators[images.device.index].manual_seed(seed)
+        run = partial(LIBRARIES[self.library][2], self._kind(), self.settings)
         with frozen(surrogate):
-            return LIBRARIES[self.library][2](self._kind(), self.settings, surrogate, images.clone(), goal).to(images)
+            result = run(surrogate, images.clone(), goal).to(images).detach()
+            # A minimal change may not survive 8 bits. Attack those images again, on a model that rounds them.
+            lost = ~surrogate.fooled(quantize(result), goal)
+            if lost.any() and len(rows := (lost & surrogate.fooled(result, goal)).nonzero()[:, 0]):
+                with surrogate.register_forward_pre_hook(_round_input):
+                    result[rows] = run(surrogate, images[rows], goal.part(rows)).to(images).detach()
+        return result

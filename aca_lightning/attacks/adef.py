@@ -13,6 +13,9 @@ from aca_lightning.attacks.surrogate import Surrogate
 from aca_lightning.pixels import per_image, quantize
 from aca_lightning.randomness import Draws
 
+_LEAST_GAP = 0.02
+"""A tie, as is common in bfloat16, would otherwise give a step of nothing."""
+
 
 def deform(images: Tensor, field: Tensor) -> Tensor:
     """x(p + field(p)), for an (N, 2, H, W) field of (right, down) shifts in pixels."""
@@ -56,7 +59,7 @@ class ADef(Attack):
         logits, gradient = surrogate.probe(quantize(current), gap)
         alpha = self._blur(torch.stack([(gradient * s).sum(1) for s in torch.gradient(current, dim=(3, 2))], 1))
         length = alpha.square().sum((1, 2, 3)).clamp(min=torch.finfo(alpha.dtype).tiny)
-        distance = -torch.stack([*map(gap, logits)]).amin(0)
+        distance = (-torch.stack([*map(gap, logits)]).amin(0)).clamp(min=_LEAST_GAP)
         return logits, (self._blur(alpha) / per_image(length) * per_image(distance.to(alpha))).nan_to_num(0, 0, 0)
 
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:

@@ -2,14 +2,14 @@
 
 import warnings
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from aca_lightning.attacks.goal import Goal, Objective
 from aca_lightning.attacks.surrogate import Models, Surrogate
@@ -117,6 +117,10 @@ class Attack(Settings, ABC):
         Args:
             pool: The run's labelled images, for an attack that draws on others and was given none.
         """
+
+    def classifiers(self, attacked: Sequence[nn.Module]) -> list[nn.Module]:
+        """Those whose weights it uses when it attacks these. On them, its results are white-box."""
+        return list(attacked)
 
     @property
     def needs_pool(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from aca_lightning.attacks.base import Attack
 from aca_lightning.attacks.goal import Goal
@@ -33,6 +33,9 @@ class Mix(Attack):
 
     def perturb(self, surrogate: Surrogate, images: Tensor, goal: Goal, draws: Draws) -> Tensor:
         return self.in_parts(surrogate, images, goal, 0)
+
+    def classifiers(self, attacked: Sequence[nn.Module]) -> list[nn.Module]:
+        return [model for attack in self.attacks for model in attack.classifiers(attacked)]
 
     @property
     def needs_pool(self) -> bool:

@@ -117,6 +117,11 @@ class NCF(_NaturalColours):
     def prepare(self, pool: ImageSet | None = None) -> None:
         _ = self._assets
 
+    @property
+    def substitute(self) -> str | None:
+        others = [str(own) for own in (self.segmenter, self.library) if own not in (UPERNET, PUBLISHED)]
+        return f"it uses {' and '.join(others)}, which may not be its authors'" if others else None
+
     def regions(self, surrogate: Surrogate, images: Tensor) -> tuple[Tensor, Palettes]:
         segmenter, palettes = self._assets
         classes = segmenter(images)[1].flatten(1)

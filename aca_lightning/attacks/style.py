@@ -3,13 +3,14 @@
 It gives an image the style of an image of another class, and never queries the victim.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from aca_lightning.attacks.aids.features import LOCAL_FEATURES, cross_grams
 from aca_lightning.attacks.aids.pool import Pool
@@ -44,7 +45,7 @@ class Style(TextureAttack):
         content_weight: Alpha, beside a style weight of 1.
         content_cap: An image stops before its content loss passes this.
         tolerance: It also stops when 10 steps lower its style loss by less than this share.
-        iterations, learning_rate: Of Adam.
+        iterations, learning_rate: The most steps of Adam, and their size.
     """
 
     selection: Literal["auto", "random", "class", "ranked"] = "auto"
@@ -54,7 +55,7 @@ class Style(TextureAttack):
     content_weight: float = 0.01
     content_cap: float = 0.5
     tolerance: float = 0.01
-    iterations: int = 100
+    iterations: int = 300
     learning_rate: float = 0.01
 
     def __post_init__(self) -> None:
@@ -68,6 +69,9 @@ class Style(TextureAttack):
     def _judges(self) -> list[Placement[Any]]:
         given = (model for model in (self.robust, self.non_robust) if model is not None)
         return [Placement(load_classifier(model) if isinstance(model, str | Path) else model) for model in given]
+
+    def classifiers(self, attacked: Sequence[nn.Module]) -> list[nn.Module]:
+        return [self.extractor.network, *(judge.network for judge in self._judges)]
 
     def prepare(self, pool: ImageSet | None = None) -> None:
         super().prepare(pool)
@@ -87,9 +91,8 @@ class Style(TextureAttack):
         for step, rows, iterate in descent:
             features, grams = self._describe(iterate)
             content_loss = keep_content * _relative_error(features, content[rows])
-            style_loss = torch.stack([_relative_error(g, aim[rows]) for g, aim in zip(grams, style, strict=True)]).sum(
-                0
-            )
+            errors = [_relative_error(gram, aim[rows]) for gram, aim in zip(grams, style, strict=True)]
+            style_loss = torch.stack(errors).sum(0)
             stop = content_loss > self.content_cap
             result[rows] = iterate.detach().where(per_image(~stop), result[rows])
             if step % _PATIENCE == 0:
@@ -121,6 +124,7 @@ class Style(TextureAttack):
     def sources(self, pool: Pool, images: Tensor, goal: Goal, draws: Draws) -> list[int]:
         """The pool image that lends its style to each of `images`."""
         if self.selection == "random":
+            self._require(goal.targets is None, "a random source cannot aim at targets. Leave selection out")
             return draws.integers(high=len(pool)).tolist()
         allowed = pool.allowed(goal.labels, goal.targets)
         if not self._judges:

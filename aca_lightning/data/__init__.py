@@ -8,11 +8,11 @@ from typing import Any, Literal
 from torch import Tensor
 
 from aca_lightning.data.classes import Classes
-from aca_lightning.data.folders import load_folder
+from aca_lightning.data.folders import load_folder, visible
 from aca_lightning.data.huggingface import is_dataset_folder, open_split, read_table
 from aca_lightning.data.images import from_pil
 from aca_lightning.data.imageset import NO_LABEL, Entry, ImageSet
-from aca_lightning.data.splits import SPLITS, choose_split
+from aca_lightning.data.splits import are_splits, choose_split
 from aca_lightning.errors import InputError
 from aca_lightning.pixels import checked_pixels
 
@@ -75,8 +75,8 @@ class DataSource:
         self.check()
         source = Path(self.data or PHOTOS)
         if source.is_dir() and not is_dataset_folder(source):
-            children = [path.name for path in source.iterdir() if path.is_dir() and not path.name.startswith(".")]
-            if self.split or (children and set(children) <= SPLITS):
+            children = sorted(path.name for path in source.iterdir() if path.is_dir() and visible(path.name))
+            if self.split or are_splits(children):
                 source /= choose_split(str(source), children, self.split, training)
             images = load_folder(source, self.labels, self.label_base, classes)
         elif self.labels not in (None, "none"):

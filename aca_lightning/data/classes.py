@@ -20,6 +20,10 @@ class Classes:
         """The first of a class's synonyms."""
         return self.names[index].split(",")[0] if self.names else str(index)
 
+    def count_named(self, names: Sequence[str]) -> int:
+        """How many of these classes are among `names`."""
+        return len({index for options in _candidates(names, self) for index in options})
+
 
 @cache
 def imagenet_classes() -> dict[str, str]:
@@ -69,5 +73,5 @@ def class_indices(names: Sequence[str], classes: Classes, *, ordered: bool, base
     raise InputError(
         f"The class {name!r} {problem} of the model, which has {classes.count}. Name classes by WordNet id "
         f"or by the model's own names{example}, give a label file with --labels, or pass --labels none to "
-        "use the images without labels."
+        "use the images without labels. To teach the model your own classes, run aca finetune --new-head true."
     )

@@ -20,7 +20,7 @@ def _natural(text: str) -> list[str | int]:
     return [int(part) if part.isdecimal() else part for part in re.split(r"(\d+)", text)]
 
 
-def _visible(name: str) -> bool:
+def visible(name: str) -> bool:
     return not name.startswith(".") and name != "__MACOSX"
 
 
@@ -38,8 +38,8 @@ def _walk(root: Path) -> Iterator[Path]:
         if Path(parent).is_symlink() and any(map(Path(parent).samefile, Path(parent).absolute().parents)):
             raise InputError(f"{parent} links back to a folder that holds it. Remove the link.")
         # A run folder inside the data holds adversarial copies, which must never become sources.
-        children[:] = [c for c in children if _visible(c) and not os.path.exists(Path(parent, c, "run.json"))]  # noqa: PTH110
-        yield from (Path(parent, name) for name in names if _visible(name) and without_extension(name) != name)
+        children[:] = [c for c in children if visible(c) and not os.path.exists(Path(parent, c, "run.json"))]  # noqa: PTH110
+        yield from (Path(parent, name) for name in names if visible(name) and without_extension(name) != name)
 
 
 class ImageFiles:
@@ -84,7 +84,7 @@ class ImageFiles:
 
 def _label_file(folder: Path) -> Path | None:
     """The folder's label file: one of the known names, else its only CSV file."""
-    files = [path for path in sorted(folder.iterdir()) if _visible(path.name)]
+    files = [path for path in sorted(folder.iterdir()) if visible(path.name)]
     found = [path for path in files if path.name.lower() in KNOWN_FILES]
     found = found or [path for path in files if path.suffix.lower() == ".csv"]
     if len(found) > 1:
@@ -115,7 +115,7 @@ def _by_class(files: ImageFiles, base: int, classes: Classes | None) -> tuple[li
                 "--labels none to use all images without labels."
             )
         members[image_id.partition("/")[0]].append(image_id)
-    names = sorted(members)
+    names = sorted(members, key=int if all(name.isdecimal() for name in members) else str)
     indices = class_indices(names, classes, ordered=False, base=base) if classes else range(len(names))
     columns = [
         [Entry(image_id, files.paths[image_id], index) for image_id in members[name]]

@@ -64,6 +64,10 @@ class ImageSet(Dataset[tuple[Tensor, int]]):
             raise InputError(f"offset {offset} skips all {len(self)} images. Lower it.")
         return replace(self, entries=self.entries[offset:][:limit])
 
+    def sample(self, most: int) -> "ImageSet":
+        """Evenly spaced images."""
+        return replace(self, entries=self.entries[:: -(-len(self) // most)])
+
     def fingerprint(self) -> str:
         """Changes with any id, label, target or pixel. It decodes every image, so it finds corrupt ones."""
 

@@ -21,9 +21,10 @@ class _Residual(nn.Module):
         super().__init__()
         self.branch = nn.Sequential(_unit(inputs, outputs, stride=stride), _unit(outputs, outputs)[:2])
         self.shortcut = _unit(inputs, outputs, 1, stride)[:2] if inputs != outputs else nn.Identity()
+        self.activation = nn.ReLU(inplace=True)
 
     def forward(self, x: Tensor) -> Tensor:
-        return (self.branch(x) + self.shortcut(x)).relu_()
+        return self.activation(self.branch(x) + self.shortcut(x))
 
 
 class _Concatenation(nn.ModuleList):

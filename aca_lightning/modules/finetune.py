@@ -53,7 +53,8 @@ def _one_attack(attacks: Any, seed: int) -> Attack:
 
 def _split(images: ImageSet, held_out: int | None) -> tuple[ImageSet, ImageSet]:
     """The same images are held out whatever the seed, so that runs can be compared."""
-    count = min(len(images) // 20, 500) if held_out is None else held_out
+    usual = min(len(images) // 20, 500) if len(images) >= 1000 else 0  # A choice made on fewer would be luck.
+    count = usual if held_out is None else held_out
     if not 0 <= count < len(images):
         raise InputError(f"held_out must leave some of the {len(images)} images to train on, not be {count}.")
     held = set(torch.randperm(len(images), generator=torch.Generator().manual_seed(0))[:count].tolist())
@@ -77,11 +78,11 @@ class FineTuning(Training):
         replay_size: Keep this many earlier adversarial examples in each process.
         replay_share: Add this share of a batch from those to each step.
         new_head: Replace the last layer by one for the data's classes. Default: if the model lacks them.
-        held_out: Training images that serve only to choose the checkpoint. Default: 5%, at most 500.
+        held_out: Training images that only choose the checkpoint. Default: 5%, at most 500; none of under 1,000.
         validation_attack: Accuracy under it on those chooses the checkpoint. Default: the training attacks.
         average_decay: Validate and save a moving average of the weights with this decay, such as 0.995.
         augment: Shift and mirror the training images.
-        batch_size: Images per step and process.
+        batch_size: Images per step and process. Default: 128, or down to 16 so that an epoch has 16 steps.
         optimizer: "sgd" with Nesterov momentum, or "adamw".
         learning_rate: The peak. Default: 0.2 from scratch and otherwise 0.01; with AdamW, a hundredth of that.
         milestones: Epochs at which to divide the rate by 10. Default: one cycle that peaks after a quarter.
@@ -112,7 +113,7 @@ class FineTuning(Training):
         validation_attack: Any = None,
         average_decay: float | None = None,
         augment: bool = True,
-        batch_size: int = 128,
+        batch_size: int | None = None,
         optimizer: Literal["sgd", "adamw"] = "sgd",
         learning_rate: float | None = None,
         milestones: Sequence[int] | None = None,
@@ -135,6 +136,8 @@ class FineTuning(Training):
         images, self.held_out = _split(images, held_out)
         for each in (attack, judge):
             each.prepare(images)
+        if batch_size is None:
+            batch_size = min(128, max(16, len(images) // 16))
         if learning_rate is None:
             learning_rate = (0.2 if is_from_scratch(model) else 0.01) * (1 if optimizer == "sgd" else 0.01)
         settings = {
@@ -254,11 +257,8 @@ class FineTuning(Training):
             checkpoint["fine-tuning"][k] for k in ("history", "best", "replay")
         )
 
-    def on_fit_end(self) -> None:
+    def save(self) -> None:
         if self._best:
             self._delivered.load_state_dict(self._best)
-        super().on_fit_end()
-
-    def save(self) -> None:
         training = {"steps": self.global_step, "chosen": self._chosen(), "validations": self.history}
         save_classifier(self.out, self._delivered, self.classes.count, training=training)

@@ -18,11 +18,6 @@ DEFAULT_SURROGATE = "timm/resnet18.a1_in1k"
 DEFAULT_VICTIMS = ("timm/resnet50.a1_in1k", "timm/mobilenetv2_100.ra_in1k", "google/vit-base-patch16-224")
 
 
-def _knowledge(model: nn.Module) -> str:
-    """What an attacker who has `model` knows: its weights, whatever its name or preprocessing."""
-    return weights_digest(model) if model.state_dict() else describe(model)
-
-
 class Lineup:
     """Surrogates (each an ensemble of one or more) and victims, by label.
 
@@ -45,9 +40,15 @@ class Lineup:
         for label, model in self.victims.items():
             if self.everyone.setdefault(label, model) is not model:
                 self.everyone[f"{label} (victim)"] = model
-        digests = {id(model): _knowledge(model) for model in self.everyone.values()}
-        self.digests = {label: digests[id(model)] for label, model in self.victims.items()}
-        self.known = {label: [digests[id(m)] for m in models] for label, models in self.surrogates.items()}
+        self._digests: dict[nn.Module, str] = {}
+        self.digests = {label: self.digest(model) for label, model in self.victims.items()}
+        self.known = {label: [*map(self.digest, models)] for label, models in self.surrogates.items()}
+
+    def digest(self, model: nn.Module) -> str:
+        """What an attacker who has `model` knows: its weights, whatever its name or preprocessing."""
+        if model not in self._digests:
+            self._digests[model] = weights_digest(model) if model.state_dict() else describe(model)
+        return self._digests[model]
 
     def _load(self, name: str, **settings: Any) -> nn.Module:
         key = repr((name, settings))

@@ -64,7 +64,7 @@ class SavedImages:
 
 
 def _run_trials(prefix: str, run: RunFolder, images: ImageSet) -> Iterator[Trial]:
-    known = run.info()["surrogates"]
+    known = {(attack, surrogate): digests for attack, surrogate, digests, _ in run.info()["identity"]["trials"]}
     for (attack, surrogate), rows in run.records().groupby(["attack", "surrogate"], sort=False):
         rows = rows.drop_duplicates("image")
         if not rows.id.is_unique:  # An adaptive attack makes an image per defence, which serves no other.
@@ -76,7 +76,7 @@ def _run_trials(prefix: str, run: RunFolder, images: ImageSet) -> Iterator[Trial
             if abs(psnr(result, quantize(resize(images[index][0][None], result.shape))) - recorded[image_id]) > 0.1:
                 raise InputError(f"{image_id} in {run.path} was not made from this source. Check --data and --size.")
         control = "saved" if rows.control.all() else None
-        yield Trial(prefix + attack, surrogate, known=known[surrogate], control=control, files=files)
+        yield Trial(prefix + attack, surrogate, known=known[attack, surrogate], control=control, files=files)
 
 
 def _matched(folder: Path, images: ImageSet) -> dict[str, Path]:

@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from lightning.pytorch.utilities import rank_zero_info
 from torch import nn
 
 from aca_lightning.attacks.surrogate import members
@@ -41,7 +42,7 @@ def _of_one_size(images: ImageSet, classifier: Classifier) -> ImageSet:
     """Images that share a size, no larger than the model's, keep it. Others take the model's."""
     if images.size is not None or classifier.input_size is None:
         return images
-    sizes = {images[index][0].shape[1:] for index in range(0, len(images), -(-len(images) // 64))}
+    sizes = {image.shape[1:] for image, _ in images.sample(64)}
     height, width = next(iter(sizes))
     native = len(sizes) == 1 and height <= classifier.input_size[0] and width <= classifier.input_size[1]
     return replace(images, size=(height, width) if native else classifier.input_size)
@@ -53,11 +54,14 @@ def _for_old_head(classifier: Classifier, data: Any, classes: Classes, insist: b
         images = _labelled(data, classes)
         check_labels(images, classes, targeted=False)
     except InputError:
-        if insist or (not _labelled(data, None).class_names and isinstance(as_source(data), DataSource)):
-            raise  # Bare numbers out of range may count from the wrong base.
+        names = _labelled(data, None).class_names
+        # Bare numbers out of range may count from the wrong base, and one stranger among the model's names is a slip.
+        slip = classes.count_named(names) > classes.count / 2 if names else isinstance(as_source(data), DataSource)
+        if insist or slip:
+            raise
         return None
-    known = knows_labels(classifier, images, classes)
-    return images if insist or known or len({entry.label for entry in images.entries}) == classes.count else None
+    fits = not classes.names and len({entry.label for entry in images.entries}) == classes.count
+    return images if knows_labels(classifier, images, classes) or insist or fits else None
 
 
 def student(model: Any, data: Any, new_head: bool | None) -> tuple[Classifier, Classes, ImageSet]:
@@ -82,6 +86,7 @@ def student(model: Any, data: Any, new_head: bool | None) -> tuple[Classifier, C
         found = _labelled(data, None)
         old, classes = classes, _own_classes(found)
         replace_head(classifier.network, old.count, classes.count)
+        rank_zero_info(f"The model gets a new head, for the data's {classes.count} classes.")
         classifier.class_names = None if classes.names is None else list(classes.names)
     check_labels(found, classes, targeted=False)
     return classifier, classes, _of_one_size(found, classifier)

@@ -42,6 +42,13 @@ class _Loader(DataLoader[Any]):
         pass
 
 
+def _identify(images: ImageSet) -> str:
+    """All ids and labels, and some pixels unless the data set draws them anew on each read."""
+    first, second = (images.sample(64).fingerprint() for _ in range(2))
+    listing = [images.size, first == second and first, *((entry.id, entry.label) for entry in images.entries)]
+    return sha256(repr(listing).encode()).hexdigest()
+
+
 class Training(L.LightningModule):
     """Trains `network` for one cycle of the learning rate, then saves it to the folder `out`.
 
@@ -72,8 +79,7 @@ class Training(L.LightningModule):
         self._require_usable()
         self.network = network.to(memory_format=torch.channels_last).train()
         self.images, self.batch_size, self.workers, self.seed = images, batch_size, workers, seed
-        listing = sha256(repr([images.size, *((entry.id, entry.label) for entry in images.entries)]).encode())
-        self._settings = {**describe(settings), "images": listing.hexdigest(), "batch_size": batch_size, "seed": seed}
+        self._settings = {**describe(settings), "images": _identify(images), "batch_size": batch_size, "seed": seed}
         self._position = (0, 0)  # the epoch, and the batches of it that are done
 
     def make_optimizer(self) -> torch.optim.Optimizer:
@@ -179,7 +185,7 @@ class Training(L.LightningModule):
         if not self.trainer.is_global_zero:
             return
         if not all(weight.isfinite().all() for weight in self.network.parameters()):
-            raise InputError("Training diverged: the weights hold NaN. Lower the learning rate.")
+            raise InputError(f"Training diverged: the weights hold NaN. Lower the learning rate; remove {self.out}.")
         self.save()
         (self.out / _PROGRESS).unlink(missing_ok=True)
 

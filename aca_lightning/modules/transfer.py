@@ -115,7 +115,7 @@ class TransferEvaluation(L.LightningModule):
             self.stand_in = "the saved run's surrogate"
         check_labels(self.images, self.classes, self.targeted)
         self.trials = [
-            *attack_trials(self.attacks, self.lineup.surrogates, self.lineup.known, controls),
+            *attack_trials(self.attacks, self.lineup, controls),
             *folders.trials(self.images, self.lineup.known if surrogates else {}),
         ]
         if len({(trial.attack, trial.surrogate) for trial in self.trials}) < len(self.trials):
@@ -192,7 +192,6 @@ class TransferEvaluation(L.LightningModule):
             "data": self.source,
             "classes": self.classes.count,
             "class_names": self.classes.names,
-            "surrogates": {trial.surrogate: trial.known for trial in self.trials},
             "notes": self.notes(),
             "versions": {name: version(name) for name in _LIBRARIES},
         }

@@ -10,6 +10,7 @@ from torch import nn
 from aca_lightning.attacks import ACA, Attack
 from aca_lightning.attacks.controls import CONTROLS
 from aca_lightning.errors import InputError
+from aca_lightning.modules.lineup import Lineup
 
 NO_DEFENSE = "none"
 Judge = tuple[str, str]
@@ -43,16 +44,12 @@ class Trial:
         return f"{number}-" + re.sub(r"[^A-Za-z0-9_-]+", "-", f"{self.attack}-{self.surrogate}")[:80].strip("-")
 
 
-def attack_trials(
-    attacks: Mapping[str, Attack],
-    surrogates: Mapping[str, Sequence[nn.Module]],
-    known: Mapping[str, Sequence[str]],
-    controls: bool,
-) -> Iterator[Trial]:
+def attack_trials(attacks: Mapping[str, Attack], lineup: Lineup, controls: bool) -> Iterator[Trial]:
     if controls and not any(isinstance(attack, ACA) for attack in attacks.values()):
         raise InputError("The controls are variants of ACA. Add it to the attacks, or leave the controls out.")
-    for surrogate, models in surrogates.items():
+    for surrogate, models in lineup.surrogates.items():
         for label, attack in attacks.items():
-            yield Trial(label, surrogate, attack, models, known[surrogate])
+            known = [*map(lineup.digest, attack.classifiers(models))]
+            yield Trial(label, surrogate, attack, models, known)
             for control in CONTROLS if controls and isinstance(attack, ACA) else ():
-                yield Trial(f"{label}: {control}", surrogate, attack, models, known[surrogate], control)
+                yield Trial(f"{label}: {control}", surrogate, attack, models, known, control)

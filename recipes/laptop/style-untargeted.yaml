@@ -19,7 +19,6 @@ attacks:
   - ranked=style-local(features='checkpoints/cifar10-vgg', robust='checkpoints/cifar10-robust-features', non_robust='checkpoints/cifar10-non-robust-features')
   - ranked, cap 0.75=style-local(features='checkpoints/cifar10-vgg', robust='checkpoints/cifar10-robust-features', non_robust='checkpoints/cifar10-non-robust-features', content_cap=0.75)
   - ranked, cap 1=style-local(features='checkpoints/cifar10-vgg', robust='checkpoints/cifar10-robust-features', non_robust='checkpoints/cifar10-non-robust-features', content_cap=1)
-  - ranked, cap 2=style-local(features='checkpoints/cifar10-vgg', robust='checkpoints/cifar10-robust-features', non_robust='checkpoints/cifar10-non-robust-features', content_cap=2)
 metrics: []
 batch_size: 128
 out: runs/style-untargeted

@@ -1,4 +1,4 @@
-# aca evaluate: transfer of ACA() from a ResNet-18 on 100 photographs, with its three controls.
+# aca evaluate: transfer of ACA() from a ResNet-18 on 100 photographs, beside its loop with no denoiser.
 data: data/nips17  # images/ and images.csv of the NIPS 2017 set
 size: 224
 offset: 50
@@ -9,7 +9,8 @@ victims:
   - ResNet-50=timm/resnet50.a1_in1k
   - MobileNet-v2=timm/mobilenetv2_100.ra_in1k
   - ViT-B=google/vit-base-patch16-224
-attacks: [aca]
-controls: true
+attacks: [aca, no denoiser=aca(steps=0)]
 defenses: [jpeg]
 out: runs/table1-transfer
+trainer:
+  precision: bf16-mixed

@@ -34,6 +34,7 @@ class Features:
     def __init__(self, network: Any) -> None:
         if isinstance(network, str | Path):
             network = load_classifier(network)
+        self.network = network
         self._placement = Placement(network if isinstance(network, Classifier) else Classifier(network))
 
     def __call__(self, images: Tensor, last: Layer) -> dict[Layer, Tensor]:

@@ -78,8 +78,7 @@ class Pool:
         return indices[merits(indices.tolist()).where(allowed[:, indices], -torch.inf).argmax(1)].tolist()
 
     def fingerprint(self) -> str:
-        spread = self.images.entries[:: -(-len(self) // _UNLABELLED)]
-        return f"{len(self)}:{replace(self.images, entries=spread).fingerprint()}"
+        return f"{len(self)}:{self.images.sample(_UNLABELLED).fingerprint()}"
 
 
 @dataclass(kw_only=True, eq=False)

@@ -1,8 +1,11 @@
 """What the two attacks that move textures between images share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
+
+from torch import nn
 
 from aca_lightning.attacks.aids.features import VGG19, Features
 from aca_lightning.attacks.aids.pool import PoolAttack
@@ -21,6 +24,9 @@ class TextureAttack(PoolAttack):
     @cached_property
     def extractor(self) -> Features:
         return Features(self.features)
+
+    def classifiers(self, attacked: Sequence[nn.Module]) -> list[nn.Module]:
+        return [*attacked, self.extractor.network]
 
     def prepare(self, pool: ImageSet | None = None) -> None:
         super().prepare(pool)
