@@ -6,7 +6,7 @@ import pandas as pd
 import torch
 from helpers import ROOT, STANDARD, VGG, image_folder, photos, trainer
 
-from aca_lightning import TransferEvaluation
+from aca_lightning import TransferEvaluation, load_classifier
 from aca_lightning.data.images import read_image
 
 
@@ -40,3 +40,13 @@ def test_backgrounds_hide_the_subject_and_cluster_by_colour(resnet, capsys, monk
     monkeypatch.setattr(sys, "argv", ["", STANDARD, "--data", str(data), "--clusters", "2"])
     analysis["main"]()
     assert sum(int(line.split(" | ")[1]) for line in capsys.readouterr().out.splitlines()[1:3]) == 8
+
+
+def test_natural_statistics_change_no_weight(resnet, monkeypatch):
+    data = image_folder(Path("data"), resnet, 8)
+    monkeypatch.setattr(sys, "argv", ["", STANDARD, "out", "--data", str(data)])
+    runpy.run_path(str(ROOT / "recipes/laptop/natural_statistics.py"), run_name="__main__")
+    result = load_classifier("out")
+    assert all(map(torch.equal, result.parameters(), resnet.parameters()))
+    convolution, norm, _ = result.network[0][0]
+    assert torch.allclose(norm.running_mean, convolution(result.normalize(photos(8))).mean((0, 2, 3)), atol=0.01)

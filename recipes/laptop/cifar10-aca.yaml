@@ -3,7 +3,7 @@ model: checkpoints/cifar10-standard
 data: uoft-cs/cifar10
 split: train
 attacks: ['aca-fast(iterations=3, views=1)']
-share: 0.6
+share: 0.4
 held_out: 256
 learning_rate: 0.05
 out: runs/cifar10-aca

@@ -1,4 +1,4 @@
-# aca finetune: writes the weights of checkpoints/cifar10-non-robust-features, after non-robust-data.
+# aca finetune: after non-robust-data. natural_statistics.py then makes checkpoints/cifar10-non-robust-features of it.
 model: cifar/vgg
 data: runs/non-robust-data
 objective: standard
