@@ -1,8 +1,14 @@
+import os
+
 import pytest
 import torch
 from helpers import STANDARD, VGG, clip_tokenizer, photos, predictions, small_net
 
 from aca_lightning import load_classifier
+
+# Tests run side by side, so each keeps to one thread, and so do the processes that it starts.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
 
 
 @pytest.fixture(autouse=True)

@@ -153,7 +153,7 @@ def test_other_folders_and_folders_in_use_are_refused(data):
     (other := RunFolder("run")).claim({}, {}, {})
     with pytest.raises(InputError, match="Another run is writing"):
         evaluate(data)
-    other.release()
+    other.lock.release()
 
 
 def test_a_run_inside_the_data_never_becomes_data(tmp_path):
