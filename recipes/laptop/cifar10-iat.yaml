@@ -9,5 +9,5 @@ learning_rate: 0.05
 out: runs/cifar10-iat
 seed: 0
 trainer:
-  max_steps: 590
+  max_steps: 720
   precision: bf16-mixed

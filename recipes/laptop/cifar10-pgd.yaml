@@ -8,5 +8,5 @@ learning_rate: 0.05
 out: runs/cifar10-pgd
 seed: 0
 trainer:
-  max_steps: 680
+  max_steps: 830
   precision: bf16-mixed

@@ -1,7 +1,7 @@
 # aca evaluate: the robust checkpoints under every unrestricted attack that they did not train on.
 data: uoft-cs/cifar10
 split: test
-limit: 64
+limit: 32
 surrogate:
   - standard=checkpoints/cifar10-standard
   - pgd=checkpoints/cifar10-pgd
@@ -18,7 +18,7 @@ attacks:
   - ncf-local
   - style-local=style-local(features='checkpoints/cifar10-vgg')
 metrics: []
-batch_size: 64
+batch_size: 32
 out: runs/robust-unseen
 trainer:
   precision: bf16-mixed

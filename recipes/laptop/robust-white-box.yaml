@@ -1,7 +1,7 @@
 # aca evaluate: the four ResNets under attacks made on each of them.
 data: uoft-cs/cifar10
 split: test
-limit: 500
+limit: 100
 surrogate:
   - standard=checkpoints/cifar10-standard
   - pgd=checkpoints/cifar10-pgd

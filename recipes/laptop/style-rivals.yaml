@@ -1,7 +1,7 @@
 # aca evaluate: white-box PGD and FGSM on the models and images of style-untargeted.
 data: uoft-cs/cifar10
 split: test
-limit: 256
+limit: 128
 surrogate:
   - standard=checkpoints/cifar10-standard
   - pgd=checkpoints/cifar10-pgd

@@ -1,7 +1,7 @@
 # aca evaluate: images that move only the non-robust model to a target. Then run recipes/analyses/sides.py on it.
 data: uoft-cs/cifar10
 split: test
-limit: 1000
+limit: 500
 surrogate: [NR=checkpoints/cifar10-non-robust-features]
 victims:
   - standard=checkpoints/cifar10-standard

@@ -1,7 +1,7 @@
 # aca evaluate: the style attack's transfer matrix, with a row for each feature network.
 data: uoft-cs/cifar10
 split: test
-limit: 128
+limit: 64
 surrogate: [standard=checkpoints/cifar10-standard]
 victims:
   - standard=checkpoints/cifar10-standard

@@ -1,7 +1,7 @@
 # aca evaluate: the style attack on all models, by choice of source and content cap. It never queries the surrogate.
 data: uoft-cs/cifar10
 split: test
-limit: 256
+limit: 128
 surrogate: [standard=checkpoints/cifar10-standard]
 victims:
   - standard=checkpoints/cifar10-standard
