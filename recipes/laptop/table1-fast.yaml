@@ -1,4 +1,4 @@
-# aca evaluate: the same transfer for ACA.fast(), with its three controls.
+# aca evaluate: the same transfer for ACA.fast().
 data: data/nips17  # images/ and images.csv of the NIPS 2017 set
 size: 224
 offset: 50
@@ -10,7 +10,6 @@ victims:
   - MobileNet-v2=timm/mobilenetv2_100.ra_in1k
   - ViT-B=google/vit-base-patch16-224
 attacks: [aca-fast]
-controls: true
 defenses: [jpeg]
 out: runs/table1-fast
 trainer:
