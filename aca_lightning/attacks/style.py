@@ -29,7 +29,7 @@ _PATIENCE = 10
 
 
 def _relative_error(value: Tensor, aim: Tensor) -> Tensor:
-    """Mean squared error over the aim's mean square, so that one setting serves any feature network."""
+    """Mean squared error over the aim's mean square, so that a feature network's scale does not matter."""
     return (value - aim).square().flatten(1).mean(1) / aim.square().flatten(1).mean(1).clamp(min=1e-12)
 
 
