@@ -42,7 +42,7 @@ def _of_one_size(images: ImageSet, classifier: Classifier) -> ImageSet:
     """Images that share a size, no larger than the model's, keep it. Others take the model's."""
     if images.size is not None or classifier.input_size is None:
         return images
-    sizes = {image.shape[1:] for image, _ in images.sample(64)}
+    sizes = {images.read(entry.location).shape[1:] for entry in images.sample(64).entries}
     height, width = next(iter(sizes))
     native = len(sizes) == 1 and height <= classifier.input_size[0] and width <= classifier.input_size[1]
     return replace(images, size=(height, width) if native else classifier.input_size)
