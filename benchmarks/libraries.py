@@ -13,6 +13,7 @@ import torchattacks
 from measuring import DEVICE, classifier_name, hardware, header, measured, photographs, row
 
 from aca_lightning import create_attack, load_classifier
+from aca_lightning.attacks.adapters import _plain_gradient
 
 SHAPES = [(32, 256), (224, 64)] if DEVICE.type == "cuda" else [(32, 1), (32, 64), (224, 1), (224, 8)]
 RADIUS = 8 / 255
@@ -61,6 +62,9 @@ def main():
     header("px", "batch", "attack", "ours, ms/image", "torchattack", "torchattacks", "Foolbox")
     for size, count in SHAPES:
         model, images = load_classifier(classifier_name(size)).to(DEVICE), photographs(count, size).to(DEVICE)
+        # The libraries' L2 attacks fail on channels-last tensors.
+        images = images.contiguous()
+        model.register_forward_pre_hook(_plain_gradient)
         labels = model(images).argmax(1)
         for name, rivals in calls(model).items():
             best = [float("inf")] * len(rivals)

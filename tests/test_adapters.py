@@ -76,3 +76,9 @@ def test_a_minimal_change_survives_rounding(resnet):
     labels = predictions(resnet, images)
     result = create_attack("foolbox/L2DeepFoolAttack", epsilons=None, candidates=2)(resnet, images, labels)
     assert (predictions(resnet, result) != labels).all()
+
+
+@pytest.mark.parametrize("name", ["torchattack/PGDL2", "torchattacks/PGDL2"])
+def test_channels_last_models_and_images(name, resnet):
+    images = photos(2).to(memory_format=torch.channels_last)
+    assert not create_attack(name, steps=2)(resnet, images, predictions(resnet, images)).equal(images)

@@ -56,6 +56,12 @@ def _foolbox(kind: Any, settings: dict[str, Any], model: Surrogate, images: Tens
         raise InputError(f"Foolbox's {kind.__name__} has no targeted mode.") from error
 
 
+def _plain_gradient(model: Surrogate, inputs: tuple[Tensor]) -> None:
+    """Some attacks call `view` on the gradient, which a channels-last model would break."""
+    if inputs[0].requires_grad:
+        inputs[0].register_hook(Tensor.contiguous)
+
+
 def _round_input(model: Surrogate, inputs: tuple[Tensor]) -> Tensor:
     (images,) = inputs
     return quantize(images.detach()) + (images - images.detach())
@@ -115,7 +121,8 @@ class Adapter(Attack):
         if images.is_cuda:
             torch.cuda.default_generators[images.device.index].manual_seed(seed)
         run = partial(LIBRARIES[self.library][2], self._kind(), self.settings)
-        with frozen(surrogate):
+        images = images.contiguous()
+        with frozen(surrogate), surrogate.register_forward_pre_hook(_plain_gradient):
             result = run(surrogate, images.clone(), goal).to(images).detach()
             # A minimal change may not survive 8 bits. Attack those images again, on a model that rounds them.
             lost = ~surrogate.fooled(quantize(result), goal)
