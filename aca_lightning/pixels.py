@@ -48,6 +48,11 @@ def quantize(images: Tensor) -> Tensor:
     return to_uint8(images).to(images.dtype) / images.new_full((), 255)
 
 
+def straight_through(result: Tensor, images: Tensor) -> Tensor:
+    """The value of `result` with the gradient of `images`: BPDA with the identity (Athalye et al., 2018)."""
+    return result.detach() + (images - images.detach())
+
+
 def per_image(values: Tensor) -> Tensor:
     """Reshape (N,) to broadcast over (N, C, H, W)."""
     return values.view(-1, 1, 1, 1)

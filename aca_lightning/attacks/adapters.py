@@ -17,7 +17,7 @@ from aca_lightning.attacks.goal import Goal
 from aca_lightning.attacks.surrogate import Surrogate
 from aca_lightning.errors import InputError, unknown_name
 from aca_lightning.isolation import frozen
-from aca_lightning.pixels import quantize
+from aca_lightning.pixels import quantize, straight_through
 from aca_lightning.randomness import Draws
 
 
@@ -64,7 +64,7 @@ def _plain_gradient(model: Surrogate, inputs: tuple[Tensor]) -> None:
 
 def _round_input(model: Surrogate, inputs: tuple[Tensor]) -> Tensor:
     (images,) = inputs
-    return quantize(images.detach()) + (images - images.detach())
+    return straight_through(quantize(images.detach()), images)
 
 
 LIBRARIES: dict[str, tuple[str, str, Callable[..., Tensor]]] = {

@@ -27,7 +27,7 @@ def _rounded_in_sphere(images: Tensor, delta: Tensor, radius: float) -> Tensor:
     share = images.new_zeros(len(images), 1, 1, 1)
     for halvings in range(1, 9):
         tried = share + 0.5**halvings
-        change = (images + tried * delta).clamp_(0, 1).mul_(255).round_().div_(255).sub_(images)
+        change = quantize(images + tried * delta) - images
         share = tried.where(torch.linalg.vector_norm(change, dim=(1, 2, 3), keepdim=True) <= radius, share)
     return quantize(images + share * delta)
 

@@ -13,6 +13,7 @@ from aca_lightning.attacks.surrogate import Model, members
 from aca_lightning.errors import InputError
 from aca_lightning.isolation import evaluating
 from aca_lightning.models.classifier import input_dtype, logits_of
+from aca_lightning.pixels import straight_through
 from aca_lightning.randomness import Draws
 from aca_lightning.settings import Settings
 
@@ -76,11 +77,6 @@ class Purifier(Defense):
         else:
             purified = self.purify(images, draws)
         return [read(classifier, purified) for classifier in classifiers]
-
-
-def straight_through(result: Tensor, images: Tensor) -> Tensor:
-    """The value of `result` with the gradient of `images`: BPDA with the identity (Athalye et al., 2018)."""
-    return result.detach() + (images - images.detach())
 
 
 def read_frugally(classifier: nn.Module, images: Tensor) -> Tensor:

@@ -8,10 +8,10 @@ from functools import cached_property
 import torch
 from torch import Tensor, nn
 
-from aca_lightning.defenses.base import Defense, read_frugally, straight_through
+from aca_lightning.defenses.base import Defense, read_frugally
 from aca_lightning.defenses.squeezing import jpeg
 from aca_lightning.models import load_classifier
-from aca_lightning.pixels import warp
+from aca_lightning.pixels import straight_through, warp
 from aca_lightning.randomness import Draws
 
 _AUXILIARY = 1.8  # The Inception models' auxiliary heads, which their ports lack, added 0.8 of their weight.
